@@ -1,0 +1,117 @@
+#include "formats/codec/block_codec.h"
+#include "formats/codec/columns.h"
+#include "formats/codec/event_model.h"
+
+namespace heapscape {
+
+using namespace codec;
+
+namespace {
+
+class EventDecoder {
+public:
+    EventDecoder(std::span<const uint8_t> packed, const BlockInfo& info) : columns_(packed) {
+        checkBlockHeader(info, columns_[kHeader]);
+        made_.reserve(info.allocations);
+    }
+
+    size_t allocations() const { return made_.size(); }
+
+    void decode(uint32_t index, Event& event) {
+        const uint8_t op = columns_[kOps].byte();
+        if ((op & 0xf) >= kOpCount) ByteReader::fail("an operation is unknown");
+        if ((op & kNewThread) != 0) model_.thread = columns_[kThreads].id<ThreadId>();
+        event = {.thread = model_.thread, .op = static_cast<Op>(op & 0xf)};
+        if (isFree(event.op)) return decodeRelease(index, true, event);
+
+        decodeAttributes(op, event);
+        const uint8_t placement = columns_[kPlacements].byte();
+        if (event.op == Op::Realloc)
+            decodeRelease(index, placement != kFailed || event.size == Bytes{}, event);
+        if (placement != kFailed) decodePlacement(index, placement, event);
+        decodeSite(event);
+    }
+
+private:
+    struct Made {
+        uint64_t address;  // 0 once released
+        uint32_t event;
+        uint8_t sizeClass;
+    };
+
+    void decodeRelease(uint32_t index, bool releases, Event& event) {
+        const uint8_t token = columns_[kReleases].byte();
+        if (token > kReleaseStep) {
+            if (token == kReleaseNull) return;
+            const uint64_t distance = unzigzag(columns_[kReleaseDistances].varint());
+            model_.lastOutside += token == kReleaseUnits ? distance * kUnit : distance;
+            event.released = Address{model_.lastOutside};
+            if (releases) model_.freedOutside.push(model_.lastOutside);
+            return;
+        }
+        const uint64_t position = token < kReleaseStep
+                                      ? made_.size() - 1 - token
+                                      : model_.lastStep += unzigzag(columns_[kReleaseSteps].varint());
+        if (position >= made_.size() || made_[position].address == 0)
+            ByteReader::fail("a free names no block");
+        Made& made = made_[position];
+        event.released = Address{made.address};
+        event.releasedAgo = index - made.event;
+        if (!releases) return;
+        model_.classes[made.sizeClass].freed.push(made.address);
+        made.address = 0;
+    }
+
+    void decodeAttributes(uint8_t op, Event& event) {
+        event.size = Bytes{columns_[kSizes].varint()};
+        if ((op & kNewArena) != 0) model_.arena = columns_[kAttributes].id<ArenaId>();
+        event.arena = model_.arena;
+        if ((op & kAligned) != 0) event.alignmentLog2 = columns_[kAttributes].byte() % 64;
+        uint64_t& slack = model_.slackFor(event.size);
+        if ((op & kNewSlack) != 0) slack = columns_[kAttributes].varint();
+        if (slack != 0) event.usable = event.size + Bytes{slack - 1};
+    }
+
+    void decodePlacement(uint32_t index, uint8_t token, Event& event) {
+        const uint8_t classIndex = EventModel::classOf(event);
+        SizeClass& sizeClass = model_.classes[classIndex];
+        uint64_t address = 0;
+        if (token < kRecentDepth) {
+            address = sizeClass.freed.take(token);
+        } else if (token < kAfterLast) {
+            address = model_.freedOutside.take(token - kRecentDepth);
+        } else {
+            const uint64_t distance = unzigzag(columns_[kPlacementDistances].varint());
+            address = token == kAfterLast
+                          ? model_.lastEnd + distance
+                          : sizeClass.lastAddress + distance * (token == kInClassUnits ? kUnit : 1);
+        }
+        if (address == 0) ByteReader::fail("an allocation has no address");
+        event.returned = Address{address};
+        model_.sawPlaced(event, sizeClass);
+        made_.push_back({address, index, classIndex});
+    }
+
+    void decodeSite(Event& event) {
+        const uint64_t stack = columns_[kStacks].varint();
+        event.stack = static_cast<StackId>(stack % 2 == 0 ? stack / 2 : model_.highestStack + stack / 2 + 1);
+        event.caller =
+            static_cast<FrameId>(columns_[kCallers].varint() ^ raw(model_.predictCaller(event.stack)));
+        model_.sawSite(event);
+    }
+
+    Columns columns_;
+    EventModel model_;
+    std::vector<Made> made_;
+};
+
+}  // namespace
+
+void unpackEvents(std::span<const uint8_t> packed, const BlockInfo& info, std::vector<Event>& events) {
+    EventDecoder decoder(packed, info);
+    events.resize(info.events);
+    for (uint32_t index = 0; index < info.events; ++index) decoder.decode(index, events[index]);
+    if (decoder.allocations() != info.allocations) ByteReader::fail("its count of allocations is wrong");
+}
+
+}  // namespace heapscape

@@ -1,0 +1,29 @@
+// Encodes one block of events as they arrive, with the predictions of event_model.h.
+// Memory grows with the block, so an idle stream costs little.
+#pragma once
+
+#include <memory>
+
+#include "formats/codec/bytes.h"
+
+namespace heapscape {
+
+class EventEncoder {
+public:
+    EventEncoder();
+    EventEncoder(EventEncoder&&) noexcept;
+    ~EventEncoder();
+
+    void add(const Event& event);
+    uint32_t events() const { return events_; }
+    uint32_t allocations() const;
+    // Packs what was added, with `info` inside the checksum, and starts afresh.
+    Blob finish(const BlockInfo& info);
+
+private:
+    class State;
+    std::unique_ptr<State> state_;
+    uint32_t events_ = 0;
+};
+
+}  // namespace heapscape

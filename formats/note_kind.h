@@ -1,0 +1,44 @@
+// The kinds of note, and what a note's fields mean for each. Apart from note.h so that the probe can
+// name them. The values are stored in traces: add at the end. Readers skip kinds they do not know.
+#pragma once
+
+#include <cstdint>
+
+namespace heapscape {
+
+enum class NoteKind : uint8_t {
+    Tick,         // time alone: the events up to the next note happened at about this time
+    ThreadStart,  // thread
+    ThreadExit,   // thread; follows the thread's last event
+    Gap,          // thread; value: how many events were lost here, or 0 if nobody knows
+    Map,          // arena, address, size: the allocator took this range from the kernel
+    Unmap,        // arena, address, size: and gave it back
+    Purge,        // arena, address, size: it kept the range and dropped its pages; value: 1 if lazily
+    SlabMade,     // arena, address, size: pages now serve one size class; value: that class's size
+    SlabFreed,    // arena, address, size
+    Counter,      // arena; value: an ArenaCounter; size: its reading
+    Mark,         // text: a name that the program gave to this moment
+    // The program tuned its allocator. text "mallopt": address is the parameter, value the setting.
+    // text "malloc_trim": value is the pad. text "mallctl NAME": size is the length of what was
+    // written, value its first eight bytes.
+    Tuning,
+    // The kernel's totals: size is anonymous resident bytes, value is swapped bytes, and address is the
+    // resident bytes of shared and file-backed mappings, or 0 if unknown.
+    Resident,
+};
+constexpr unsigned kNoteKindCount = static_cast<unsigned>(NoteKind::Resident) + 1;
+
+// What an instrumented allocator knows about an arena. Counts are totals since the start.
+enum class ArenaCounter : uint8_t {
+    MappedBytes,
+    ActiveBytes,    // pages in slabs or large blocks
+    DirtyBytes,     // unused pages that have not been purged
+    MetadataBytes,  // the allocator's own tables, as far as they have been touched
+    Threads,        // now assigned to the arena
+    CacheFills,
+    CacheFlushes,
+    LockWaits,
+};
+constexpr unsigned kArenaCounterCount = static_cast<unsigned>(ArenaCounter::LockWaits) + 1;
+
+}  // namespace heapscape

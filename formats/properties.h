@@ -1,0 +1,55 @@
+// The keys of trace and stream properties. Numbers are decimal text. A missing key means "unknown".
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "formats/stream.h"
+
+namespace heapscape::property {
+
+// Of the trace.
+constexpr const char* kOrigin = "origin";  // "record", "replay", or "import " and the format's name
+constexpr const char* kWriterVersion = "writer_version";
+constexpr const char* kStartedAt = "started_at";  // Unix time, in nanoseconds, of the trace's time 0
+constexpr const char* kHost = "host";
+constexpr const char* kKernel = "kernel";
+constexpr const char* kPageSize = "page_size";
+constexpr const char* kCpus = "cpus";
+constexpr const char* kHugePages = "huge_pages";  // "always", "madvise" or "never"
+constexpr const char* kCgroupLimit = "cgroup_limit_bytes";
+constexpr const char* kCgroupUsage = "cgroup_usage_bytes";   // the last reading
+constexpr const char* kCgroupPeak = "cgroup_peak_bytes";     // the highest reading
+constexpr const char* kCgroupOomKills = "cgroup_oom_kills";  // during the recording
+// Present only until the trace is closed: which process writes it, and how to reach that process.
+constexpr const char* kWriter = "writer";
+constexpr const char* kControl = "control";
+
+// Of the trace or a stream: what the reader of a report must be told, one sentence to a line.
+constexpr const char* kWarnings = "warnings";
+
+// Of a stream.
+constexpr const char* kExecutable = "executable";
+constexpr const char* kParentPid = "parent_pid";
+constexpr const char* kExitStatus = "exit_status";
+constexpr const char* kExitSignal = "exit_signal";
+constexpr const char* kAllocatorPath = "allocator_path";
+constexpr const char* kAllocatorVersion = "allocator_version";
+constexpr const char* kAllocatorSettings = "allocator_settings";  // NAME=VALUE, one to a line
+constexpr const char* kAllowedCpus = "allowed_cpus";              // in the process's affinity mask
+constexpr const char* kArenas = "arenas";           // "seen" per block, or "inferred" from the thread
+constexpr const char* kMaps = "maps";               // "seen" by the allocator's own calls, or "inferred"
+constexpr const char* kAddresses = "addresses";     // "stand-in" when an import had none
+constexpr const char* kProbeBytes = "probe_bytes";  // shared memory that recording added to the process
+// A block of n bytes has a stack with probability 1 - exp(-(n + sample_bias) / sample_period).
+constexpr const char* kSamplePeriod = "sample_period";
+constexpr const char* kSampleBias = "sample_bias";
+
+std::optional<std::string_view> text(const Properties& properties, std::string_view key);
+std::optional<uint64_t> number(const Properties& properties, std::string_view key);
+
+// Adds a line to kWarnings, unless it is there already.
+void addWarning(Properties& properties, std::string_view sentence);
+std::vector<std::string> warnings(const Properties& properties);
+
+}  // namespace heapscape::property

@@ -1,0 +1,32 @@
+// Gives each distinct module, frame and stack one id, and hands the new ones to a TraceWriter in batches.
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include "formats/hash.h"
+#include "formats/store/trace_writer.h"
+
+namespace heapscape {
+
+class StackInterner {
+public:
+    ModuleId module(const Module& module);
+    // Frames are told apart by module and offset; the lines of the first sighting are kept.
+    FrameId frame(const Frame& frame);
+    StackId stack(StackId parent, FrameId frame);
+
+    StackBatch takeNew();
+
+private:
+    using FrameKey = std::pair<ModuleId, uint64_t>;
+    struct FrameHash {
+        size_t operator()(const FrameKey& key) const { return mix(key.second + mix(raw(key.first))); }
+    };
+
+    std::map<std::pair<std::string, std::string>, ModuleId> modules_;
+    tsl::robin_map<FrameKey, FrameId, FrameHash> frames_;
+    tsl::robin_map<uint64_t, StackId, MixedHash> nodes_;
+    StackBatch batch_;
+};
+
+}  // namespace heapscape

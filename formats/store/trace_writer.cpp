@@ -1,0 +1,232 @@
+#include "formats/store/trace_writer.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <unordered_map>
+
+#include "formats/codec/event_encoder.h"
+#include "formats/codec/table_codec.h"
+#include "formats/properties.h"
+#include "formats/store/schema.h"
+#include "formats/store/trace_reader.h"
+#include "formats/version.h"
+
+namespace heapscape {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr unsigned kPrivateMode = 0600;
+// Syncing guards only against the machine going down, and would be much of a short recording's cost.
+constexpr std::chrono::seconds kTimeWithoutSyncs{30};
+
+// A log left by a replaced trace would be replayed into the new one.
+void removeLogs(const fs::path& path) {
+    for (const char* suffix : {"-wal", "-shm", "-journal"}) unlink((path.string() + suffix).c_str());
+}
+
+void refuseIfBeingWritten(const fs::path& path) {
+    bool beingWritten = false;
+    try {
+        beingWritten = TraceReader::looksLikeTrace(path) && TraceReader(path).isBeingWritten();
+    } catch (const Error&) {
+        return;  // Nobody is recording into a file that is no readable trace.
+    }
+    if (beingWritten)
+        throw Error(path, "a recording is writing it", "wait for that to end, or use another file");
+}
+
+}  // namespace
+
+struct TraceWriter::State {
+    std::optional<OutputFile> draft;  // until it is published
+    std::optional<Database> database;
+    bool inTransaction = false;
+    bool amending = false;
+    std::optional<std::chrono::steady_clock::time_point> durableFrom;
+    std::unordered_map<std::string, uint64_t> names;
+    uint64_t lastName = 0;
+
+    Database& writing() {
+        if (!inTransaction) database->execute("BEGIN IMMEDIATE");
+        inTransaction = true;
+        return *database;
+    }
+
+    void publish() {
+        database.reset();
+        draft->publish();
+        removeLogs(draft->destination());
+    }
+
+    uint64_t nameId(const std::string& name) {
+        if (name.empty()) return 0;
+        const auto [entry, isNew] = names.try_emplace(name, lastName + 1);
+        if (isNew) writing().execute("INSERT INTO names VALUES(?,?)", ++lastName, name);
+        return entry->second;
+    }
+};
+
+TraceWriter::TraceWriter(std::unique_ptr<State> state) : state_(std::move(state)) {}
+TraceWriter::TraceWriter(TraceWriter&&) noexcept = default;
+TraceWriter::~TraceWriter() = default;
+
+TraceWriter::TraceWriter(const fs::path& path, Overwrite overwrite, Mode mode)
+    : state_(std::make_unique<State>()) {
+    const OutputFile& draft = state_->draft.emplace(path, overwrite, kPrivateMode);
+    refuseIfBeingWritten(path);
+    Database& database = state_->database.emplace(draft.draft(), Database::Access::Write, path);
+    // Nobody can see the draft, so it needs no journal.
+    database.executeScript(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL");
+    schema::create(database);
+    setProperties({{property::kWriterVersion, kVersion},
+                   {property::kWriter, schema::processIdentity(static_cast<uint64_t>(getpid()))}});
+    if (mode == Mode::WhenClosed) return;
+
+    commit();
+    database.executeScript("PRAGMA journal_mode = WAL");
+    state_->publish();
+    state_->database.emplace(draft.destination(), Database::Access::Write, path)
+        .executeScript("PRAGMA synchronous = OFF; PRAGMA journal_size_limit = 4194304");
+    state_->draft.reset();
+    state_->durableFrom = std::chrono::steady_clock::now() + kTimeWithoutSyncs;
+}
+
+TraceWriter TraceWriter::amend(const fs::path& path) {
+    if (TraceReader(path).isBeingWritten()) {
+        throw Error(path, "a recording is writing it",
+                    "wait for that to end, or work on a `heapscape snapshot`");
+    }
+    auto state = std::make_unique<State>();
+    state->amending = true;
+    state->lastName =
+        state->database.emplace(path, Database::Access::Write, path).number("SELECT max(id) FROM names");
+    return TraceWriter(std::move(state));
+}
+
+void TraceWriter::setProperties(const Properties& properties) {
+    schema::saveProperties(state_->writing(), StreamId::None, properties);
+}
+
+void TraceWriter::saveStream(const StreamInfo& stream) {
+    schema::saveStream(state_->writing(), stream);
+    schema::saveProperties(state_->writing(), stream.id, stream.properties);
+}
+
+void TraceWriter::saveThread(StreamId stream, const ThreadInfo& thread) {
+    state_->writing().execute("REPLACE INTO threads VALUES(?,?,?,?)", stream, thread.id, thread.systemId,
+                              thread.name);
+}
+
+void TraceWriter::addBlock(const StreamInfo& stream, const PackedBlock& block) {
+    saveStream(stream);
+    if (block.events.empty()) return;
+    const BlockInfo& info = block.info;
+    state_->writing().execute("INSERT INTO event_blocks VALUES(?,?,?,?,?,?,?,?)", stream.id, info.index,
+                              info.first, uint64_t{info.events}, uint64_t{info.allocations}, info.time,
+                              block.notes, block.events);
+}
+
+void TraceWriter::addStacks(const StackBatch& batch) {
+    for (const auto& [id, module] : batch.modules) {
+        state_->writing().execute("INSERT INTO modules VALUES(?,?,?)", id, module.path, module.buildId);
+    }
+    for (const auto& [id, frame] : batch.frames) {
+        state_->writing().execute("INSERT INTO frames VALUES(?,?,?)", id, frame.module, frame.offset);
+        if (!frame.lines.empty()) setSourceLines(id, frame.lines);
+    }
+    const std::span<const StackNode> nodes = batch.nodes;
+    for (size_t done = 0; done < nodes.size(); done += kMaxBlockEvents) {
+        const auto first = static_cast<StackId>(raw(batch.firstNode) + done);
+        const auto part = nodes.subspan(done, std::min<size_t>(kMaxBlockEvents, nodes.size() - done));
+        state_->writing().execute("INSERT INTO stack_nodes VALUES(?,?)", first, packStackNodes(first, part));
+    }
+}
+
+void TraceWriter::setSourceLines(FrameId frame, std::span<const SourceLine> lines) {
+    state_->writing().execute("DELETE FROM source_lines WHERE frame = ?", frame);
+    uint64_t depth = 0;
+    for (const SourceLine& line : lines) {
+        state_->writing().execute("INSERT INTO source_lines VALUES(?,?,?,?,?)", frame, depth++,
+                                  state_->nameId(line.function), state_->nameId(line.file),
+                                  uint64_t{line.line});
+    }
+}
+
+void TraceWriter::addPageSample(StreamId stream, const PageSample& sample) {
+    const PageSampleInfo& info = sample.info;
+    state_->writing().execute("REPLACE INTO page_samples VALUES(?,?,?,?,?,?,?,?,?)", stream, info.time,
+                              info.event, info.endEvent, info.anonymous, info.swapped, info.lazilyFreed,
+                              info.huge, packPageSample(sample));
+}
+
+void TraceWriter::replaceBaseline(StreamId stream, std::span<const BaselineBlock> blocks) {
+    state_->writing().execute("DELETE FROM baselines WHERE stream = ?", stream);
+    EventEncoder encoder;
+    // Even an empty baseline has a part, so that a missing one is noticed.
+    const uint64_t parts = blocks.size() / kBlockEvents + 1;
+    for (uint64_t index = 0; index < parts; ++index) {
+        const auto part = blocks.first(std::min<size_t>(kBlockEvents, blocks.size()));
+        blocks = blocks.subspan(part.size());
+        for (const BaselineBlock& block : part) {
+            Event allocation = block.allocation;
+            allocation.released = {};
+            encoder.add(allocation);
+        }
+        const BlockInfo info{.index = index, .events = encoder.events(), .allocations = encoder.events()};
+        state_->writing().execute("INSERT INTO baselines VALUES(?,?,?,?,?,?)", stream, index, parts,
+                                  part.size(), packBirths(part), encoder.finish(info));
+    }
+}
+
+void TraceWriter::dropBefore(StreamId stream, uint64_t index, EventNumber firstEvent,
+                             std::span<const ThreadId> threads) {
+    Database& database = state_->writing();
+    database.execute("DELETE FROM event_blocks WHERE stream = ? AND position < ?", stream, index);
+    database.execute("DELETE FROM page_samples WHERE stream = ? AND event < ?", stream, firstEvent);
+    for (const ThreadId thread : threads) {
+        database.execute("DELETE FROM threads WHERE stream = ? AND id = ?", stream, thread);
+    }
+}
+
+void TraceWriter::dropStream(StreamId stream) {
+    for (const char* table : {"properties", "threads", "event_blocks", "baselines", "page_samples"}) {
+        state_->writing().execute(std::string("DELETE FROM ") + table + " WHERE stream = ?", stream);
+    }
+    state_->writing().execute("DELETE FROM streams WHERE id = ?", stream);
+}
+
+Bytes TraceWriter::bytesInUse() const {
+    Database& database = *state_->database;
+    const uint64_t pages = database.number("PRAGMA page_count") - database.number("PRAGMA freelist_count");
+    return Bytes{pages * database.number("PRAGMA page_size")};
+}
+
+void TraceWriter::commit() {
+    if (state_->inTransaction) state_->database->execute("COMMIT");
+    state_->inTransaction = false;
+    if (state_->durableFrom && std::chrono::steady_clock::now() >= *state_->durableFrom) {
+        state_->database->executeScript("PRAGMA synchronous = NORMAL");
+        state_->durableFrom.reset();
+    }
+}
+
+void TraceWriter::close() {
+    if (!state_->amending) {
+        state_->writing().execute("DELETE FROM properties WHERE stream = 0 AND key IN (?,?)",
+                                  std::string_view(property::kWriter), std::string_view(property::kControl));
+    }
+    // Gives back the room that a rolling window has left.
+    state_->writing().executeScript("PRAGMA incremental_vacuum");
+    commit();
+    if (state_->draft) return state_->publish();
+    // While a reader has the file open it must stay in WAL mode, but the file alone can be made whole.
+    if (!state_->database->tryExclusive("PRAGMA journal_mode = DELETE")) {
+        state_->database->tryExclusive("PRAGMA wal_checkpoint(TRUNCATE)");
+    }
+    state_->database.reset();
+}
+
+}  // namespace heapscape
