@@ -1,0 +1,59 @@
+// The result of a diff: rows of figures, each an allocator or a trace, held against the first.
+#pragma once
+
+#include "analysis/compare/figures.h"
+#include "analysis/compare/statistics.h"
+
+namespace heapscape::analysis {
+
+struct Row {
+    std::string name;       // what the user gave
+    std::string label{};    // what tables call it
+    std::string failure{};  // why it has no figures; empty if it has
+    Figures figures{};
+};
+
+enum class TrustLevel : uint8_t {
+    Confirmed,
+    Unchecked,  // there was nothing to hold a replay against
+    Refuted,    // no winner may be named
+};
+
+// How far a replay on the recorded allocator is from the recorded run.
+struct Trust {
+    TrustLevel level = TrustLevel::Unchecked;
+    std::string sentence{};
+    std::optional<double> error{};  // as a share of the recorded peak
+};
+
+// A function's costs in each of two traces.
+struct SiteChange {
+    using Sides = std::array<std::optional<double>, 2>;
+
+    std::string function;
+    Sides peakLive{0, 0};
+    Sides pinned{0, 0};  // at the end; unknown without residency
+    Sides allocations{0, 0};
+    bool estimated = false;  // from sampled stacks
+};
+
+struct Comparison {
+    std::string subject;
+    std::vector<Row> rows{};
+    std::optional<Trust> trust{};          // for replays
+    std::optional<Bytes> outsideMalloc{};  // of the recorded run at its peak, for replays
+    std::vector<SiteChange> sites{};       // for traces; largest change first
+    std::vector<std::string> notes{};
+
+    bool isRefuted() const { return trust && trust->level == TrustLevel::Refuted; }
+    void note(const std::string& sentence);  // unless it is there already
+};
+
+// Nothing if either row lacks the figure.
+std::optional<Difference> differenceIn(Metric metric, const Row& base, const Row& other);
+// "-12.5% ± 0.3%", or "no difference shown".
+std::string describe(const Difference& difference, Unit unit);
+// The row that is shown to be lower than every other, if there is one and the replays are not refuted.
+const Row* winnerIn(Metric metric, const Comparison& comparison);
+
+}  // namespace heapscape::analysis

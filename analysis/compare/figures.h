@@ -1,0 +1,87 @@
+// What is compared between allocators or traces. One table gives each figure its JSON key, its heading
+// and its unit, and so feeds the text, the JSON and --fail-if alike. The keys are a promise to scripts.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/state/clock.h"
+
+namespace heapscape::analysis {
+
+enum class Metric : uint8_t {
+    PeakResident,
+    MeanResident,
+    EndResident,
+    PurgedResident,
+    LateGrowth,
+    Live,
+    Padding,
+    Holes,
+    Retained,
+    Metadata,
+    AllocatorTime,
+    CpuTime,
+    MedianLatency,
+    TailLatency,
+    WorstLatency,
+    LatencyTrend,
+    PageFaults,
+    MmapCalls,
+    MunmapCalls,
+    MremapCalls,
+    MadviseCalls,
+    BrkCalls,
+    Requested,
+    Released,
+    SharedCacheLines,
+    Locality,
+    Allocations,
+    PeakLive,
+    EndLive,
+    OutsideMalloc,
+};
+
+enum class Unit : uint8_t { Bytes, Nanoseconds, Count, Ratio, Share };
+
+struct MetricInfo {
+    Metric metric;
+    const char* key;
+    const char* group;
+    const char* heading;
+    Unit unit;
+};
+
+// In the order of Metric.
+std::span<const MetricInfo> allMetrics();
+const MetricInfo& infoOf(Metric metric);
+std::string formatAmount(double amount, Unit unit);
+
+// Each figure's replicates: one for what was measured once, and none for what is unknown.
+class Figures {
+public:
+    void add(Metric metric, double value) { values_[raw(metric)].push_back(value); }
+    void add(Metric metric, Bytes value) { add(metric, static_cast<double>(raw(value))); }
+    void add(const Figures& other);
+    void replace(Metric metric, Bytes value) { values_[raw(metric)] = {static_cast<double>(raw(value))}; }
+
+    const std::vector<double>& of(Metric metric) const { return values_[raw(metric)]; }
+    std::optional<double> mean(Metric metric) const;
+
+private:
+    std::array<std::vector<double>, raw(Metric::OutsideMalloc) + 1> values_;
+};
+
+struct Reading {
+    Instant at{};
+    Bytes resident{};
+};
+
+// Adds the peak, the mean over time (over events, without a clock), the end, and by how much the last
+// third of the events raised the peak.
+void addResidency(const std::vector<Reading>& readings, Figures& figures);
+
+}  // namespace heapscape::analysis

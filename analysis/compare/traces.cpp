@@ -1,0 +1,143 @@
+#include "analysis/compare/traces.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "analysis/layout_costs.h"
+#include "analysis/open.h"
+#include "formats/properties.h"
+#include "formats/text.h"
+
+namespace heapscape::analysis {
+namespace {
+
+void addMappingCalls(const Heap& heap, Figures& figures) {
+    if (property::text(heap.stream().properties, property::kMaps) != "seen") return;
+    GroupTotals all;
+    for (const GroupSeries& group : heap.timeline().groups) {
+        if (group.points.empty()) continue;
+        all.maps += group.points.back().totals.maps;
+        all.unmaps += group.points.back().totals.unmaps;
+        all.purges += group.points.back().totals.purges;
+    }
+    figures.add(Metric::MmapCalls, static_cast<double>(all.maps));
+    figures.add(Metric::MunmapCalls, static_cast<double>(all.unmaps));
+    figures.add(Metric::MadviseCalls, static_cast<double>(all.purges));
+}
+
+Row rowOf(const Sites& sites, const Progress& progress) {
+    const Heap& heap = sites.heap();
+    Row row{heap.reader().path(), heap.reader().path(), {}, layoutFigures(sites, progress)};
+    row.figures.add(timelineFigures(heap));
+    return row;
+}
+
+void addSites(const Sites& sites, size_t side, std::map<std::string, SiteChange>& changes,
+              const Progress& progress) {
+    for (const Measure measure : {Measure::Peak, Measure::Pinned, Measure::Allocated}) {
+        const Answer answer = ask(sites, {.measure = measure, .to = sites.heap().summary().end}, progress);
+        for (const auto& [function, site] : byFunction(sites, answer)) {
+            SiteChange& change = changes.try_emplace(function, SiteChange{function}).first->second;
+            change.estimated = change.estimated || site.estimated;
+            if (measure == Measure::Peak) change.peakLive[side] = site.cost.bytes;
+            if (measure == Measure::Pinned) change.pinned[side] = site.cost.bytes;
+            if (measure == Measure::Allocated) change.allocations[side] = site.cost.blocks;
+        }
+    }
+}
+
+std::pair<double, double> sizeOf(const SiteChange& change) {
+    const auto distance = [](const SiteChange::Sides& sides) {
+        return sides[0] && sides[1] ? std::round(std::abs(*sides[1] - *sides[0])) : 0;
+    };
+    return {distance(change.peakLive) + distance(change.pinned), distance(change.allocations)};
+}
+
+}  // namespace
+
+const SplitPoint* largestHeap(const Heap& heap) {
+    const std::vector<SplitPoint>& splits = heap.timeline().splits;
+    const auto lower = [](const SplitPoint& a, const SplitPoint& b) {
+        return a.split.heap() < b.split.heap();
+    };
+    return splits.empty() ? nullptr : &*std::max_element(splits.begin(), splits.end(), lower);
+}
+
+Figures timelineFigures(const Heap& heap) {
+    Figures figures;
+    std::vector<Reading> readings;
+    for (const SplitPoint& point : heap.timeline().splits) readings.push_back({point.at, point.split.heap()});
+    addResidency(readings, figures);
+    if (const SplitPoint* peak = largestHeap(heap)) {
+        if (peak->split.metadata) figures.add(Metric::Metadata, *peak->split.metadata);
+        figures.add(Metric::OutsideMalloc, peak->split.outsideMalloc);
+    }
+    addMappingCalls(heap, figures);
+    figures.add(Metric::Allocations, static_cast<double>(heap.summary().allocations));
+    figures.add(Metric::PeakLive, heap.summary().peakLive);
+    if (!heap.timeline().live.empty()) figures.add(Metric::EndLive, heap.timeline().live.back().live);
+    return figures;
+}
+
+std::map<std::string, FunctionCost> byFunction(const Sites& sites, const Answer& answer) {
+    std::map<std::string, FunctionCost> costs;
+    for (const SiteCost& site : bySite(sites, answer)) {
+        FunctionCost& function =
+            costs[site.site.frame == FrameId::None ? "(unknown)" : sites.lineOf(site.site).function];
+        function.cost += site.cost;
+        function.estimated = function.estimated || site.estimated;
+    }
+    return costs;
+}
+
+Figures layoutFigures(const Sites& sites, const Progress& progress) {
+    const Heap& heap = sites.heap();
+    const Summary& summary = heap.summary();
+    Figures figures;
+    if (const SplitPoint* peak = largestHeap(heap)) {
+        figures.add(Metric::Live, peak->split.live);
+        figures.add(Metric::Padding, peak->split.padding);
+        figures.add(Metric::Holes, peak->split.holes);
+        figures.add(Metric::Retained, peak->split.retained);
+    }
+    if (property::text(heap.stream().properties, property::kAddresses) == "stand-in") return figures;
+    const Instant fullest = std::max(summary.peakLiveAt, summary.begin);
+    const uint64_t shared =
+        summary.threads < 2 ? 0 : sharedCacheLines(heap.snapshot(fullest, progress)->blocks);
+    figures.add(Metric::SharedCacheLines, static_cast<double>(shared));
+    const Locality locality =
+        measureLocality(sites, summary.begin.event, summary.end.event, progress).overall;
+    if (locality.pairs != 0)
+        figures.add(Metric::Locality,
+                    static_cast<double>(locality.withinPage) / static_cast<double>(locality.pairs));
+    return figures;
+}
+
+Comparison compareTraces(const Sites& first, const Sites& second, const Progress& progress) {
+    const auto describeHeap = [](const Heap& heap) {
+        const std::string& allocator = heap.stream().allocator;
+        return describeStream(heap.reader(), heap.stream().id) +
+               (allocator.empty() ? "" : " on " + printable(allocator));
+    };
+    Comparison comparison{
+        fmt::format("{} against {}", describeHeap(second.heap()), describeHeap(first.heap()))};
+    std::map<std::string, SiteChange> changes;
+    for (const Sites* sites : {&first, &second}) {
+        addSites(*sites, comparison.rows.size(), changes, progress);
+        comparison.rows.push_back(rowOf(*sites, progress));
+        for (const std::string& warning : sites->heap().warnings())
+            comparison.note(printable(comparison.rows.back().label) + ": " + warning);
+    }
+    for (auto& [function, change] : changes) {
+        if (largestHeap(first.heap()) == nullptr) change.pinned[0].reset();
+        if (largestHeap(second.heap()) == nullptr) change.pinned[1].reset();
+        if (sizeOf(change) != std::pair{0.0, 0.0}) comparison.sites.push_back(change);
+    }
+    std::stable_sort(comparison.sites.begin(), comparison.sites.end(),
+                     [](const SiteChange& a, const SiteChange& b) { return sizeOf(a) > sizeOf(b); });
+    comparison.note("Each trace is one run, so these differences have no interval.");
+    return comparison;
+}
+
+}  // namespace heapscape::analysis

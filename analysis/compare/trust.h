@@ -1,0 +1,18 @@
+// Holds a replay on the recorded allocator against the recorded run, at the recording's highest page
+// sample and at its last. Both errors are shares of the recorded peak.
+#pragma once
+
+#include "analysis/compare/comparison.h"
+#include "analysis/heap.h"
+
+namespace heapscape::analysis {
+
+// The resident heap as a replay counts it: with jemalloc's tables, which a split puts outside malloc.
+Bytes heapWithTables(const Heap& recorded, const SplitPoint& point);
+
+// The answer, if the trace gives one without any replay.
+std::optional<Trust> trustWithoutReplay(const Heap& recorded);
+// Otherwise. `replayed` is in order, and not empty.
+Trust trustAfterReplay(const Heap& recorded, const std::vector<Reading>& replayed);
+
+}  // namespace heapscape::analysis

@@ -1,0 +1,97 @@
+#include "analysis/index/cache.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "formats/text.h"
+#include "formats/version.h"
+
+namespace heapscape::analysis {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Raise this with any change to what an index holds, or to how that is worked out.
+constexpr int kIndexVersion = 7;
+constexpr uint64_t kLeastEventsToKeep = 1'000'000;
+constexpr Bytes kDefaultLimit{uint64_t{4} << 30};
+constexpr const char* kExtension = ".index";
+
+std::string variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value == nullptr ? "" : value;
+}
+
+fs::path cacheFolder() {
+    if (const fs::path base = variable("XDG_CACHE_HOME"); base.is_absolute()) return base / "heapscape";
+    if (const fs::path home = variable("HOME"); home.is_absolute()) return home / ".cache/heapscape";
+    return {};
+}
+
+Bytes cacheLimit() {
+    return parseBytes(variable("HEAPSCAPE_CACHE_LIMIT")).value_or(kDefaultLimit);
+}
+
+// Changes whenever the file does: unlike the time of modification, the time of change cannot be set back.
+std::optional<std::string> identityOf(const TraceReader& reader) {
+    struct stat file {};
+    if (stat(reader.path().c_str(), &file) != 0) return std::nullopt;
+    std::string identity = fmt::format("{} {} {} {} {}.{}", kVersion, file.st_dev, file.st_ino, file.st_size,
+                                       file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
+    for (const StreamInfo& stream : reader.streams()) {
+        identity +=
+            fmt::format(" {}-{}@{}", raw(stream.firstEvent), raw(stream.endEvent), raw(stream.endTime));
+    }
+    return identity;
+}
+
+void makeRoom(const fs::path& folder, uint64_t room) {
+    std::error_code ignored;
+    std::vector<std::pair<fs::file_time_type, fs::path>> files;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+        if (entry.path().extension() == kExtension)
+            files.emplace_back(entry.last_write_time(ignored), entry.path());
+    }
+    std::sort(files.rbegin(), files.rend());
+    for (const auto& [used, path] : files) {
+        const uint64_t size = fs::file_size(path, ignored);
+        if (size > room) fs::remove(path, ignored);
+        room -= std::min(size, room);
+    }
+}
+
+}  // namespace
+
+CacheEntry::CacheEntry(const TraceReader& reader, const std::string& subject, uint64_t events) {
+    const fs::path folder = cacheFolder();
+    if (events < kLeastEventsToKeep || folder.empty() || reader.isBeingWritten()) return;
+    const auto identity = identityOf(reader);
+    if (!identity) return;
+    const size_t hash = std::hash<std::string>()(fmt::format("{} {} {}", kIndexVersion, subject, *identity));
+    path_ = folder / fmt::format("{:016x}{}", hash, kExtension);
+}
+
+std::unique_ptr<IndexFile> CacheEntry::open() const {
+    return path_.empty() ? nullptr : IndexFile::open(path_);
+}
+
+std::unique_ptr<IndexFile> CacheEntry::create() const {
+    if (!path_.empty()) {
+        std::error_code ignored;
+        fs::create_directories(path_.parent_path().parent_path(), ignored);
+        mkdir(path_.parent_path().c_str(), 0700);
+    }
+    return IndexFile::create(path_.parent_path());
+}
+
+void CacheEntry::keep(IndexFile& index) const {
+    const uint64_t limit = raw(cacheLimit());
+    if (path_.empty() || index.bytesOnDisk() > limit) return;
+    makeRoom(path_.parent_path(), limit - index.bytesOnDisk());
+    index.publish(path_);
+}
+
+}  // namespace heapscape::analysis

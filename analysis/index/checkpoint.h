@@ -1,0 +1,32 @@
+// Everything that is known of a heap part-way through its stream, and how an index stores that.
+#pragma once
+
+#include <functional>
+
+#include "analysis/index/index_file.h"
+#include "analysis/resident/heap_ranges.h"
+#include "analysis/state/tally.h"
+
+namespace heapscape::analysis {
+
+struct HeapModel {
+    HeapState state;
+    Tally tally;
+    HeapRanges ranges;  // followed only in streams that have page samples
+};
+
+// Checkpoints lie between stored blocks.
+struct Checkpoint {
+    Instant at{};
+    size_t nextBlock = 0;
+    size_t liveBlocks = 0;
+};
+
+Checkpoint saveCheckpoint(IndexFile& index, HeapModel& model, size_t nextBlock);
+// `model` must be blank.
+void loadCheckpoint(const IndexFile& index, const Checkpoint& checkpoint, HeapModel& model);
+// Shows `visit` the blocks that start in `range`, the last one below it, and some of their neighbours.
+void visitCheckpointBlocks(const IndexFile& index, const Checkpoint& checkpoint, AddressRange range,
+                           const std::function<void(std::span<const LiveBlock>)>& visit);
+
+}  // namespace heapscape::analysis

@@ -1,0 +1,70 @@
+#include "analysis/map/heap_map.h"
+
+#include <cmath>
+
+#include "analysis/index/indexer.h"
+#include "analysis/map/zoom_builder.h"
+#include "formats/error.h"
+
+namespace heapscape::map {
+namespace {
+
+analysis::Heap indexed(std::shared_ptr<const TraceReader> reader, StreamId stream,
+                       const analysis::Progress& progress) {
+    ZoomBuilder builder;
+    return {std::move(reader), stream, progress, {&builder}};
+}
+
+// The break only moves at its top, so it is widest when the process is largest.
+std::optional<AddressRange> breakHeapOf(const analysis::Heap& heap) {
+    const analysis::SplitPoint* point = heap.timeline().splitNearest(heap.peak());
+    if (point == nullptr) return std::nullopt;
+    for (const Mapping& mapping : heap.reader().readPageSample(heap.stream().id, point->sample).mappings) {
+        if (mapping.kind == MappingKind::Break) return mapping.range;
+    }
+    return AddressRange{};
+}
+
+Offset toOffset(double value) {
+    return static_cast<Offset>(std::clamp(value, 0.0, 0x1p64 - 0x1p14));
+}
+
+}  // namespace
+
+OffsetRange Viewport::offsets() const {
+    return {toOffset(std::floor(low)), toOffset(std::ceil(high))};
+}
+
+HeapMap::HeapMap(std::shared_ptr<const TraceReader> reader, StreamId stream,
+                 const analysis::Progress& progress, const std::vector<std::string>& skipFrames)
+    : heap_(indexed(std::move(reader), stream, progress)),
+      zoom_(ZoomSummary::unpack(heap_.index().get(kSummaryPart))),
+      addresses_(zoom_.firstUses, breakHeapOf(heap_)),
+      time_(zoom_, heap_.stream()),
+      skipFrames_(skipFrames) {}
+
+HeapMap::~HeapMap() = default;
+
+const analysis::Checkpoint& HeapMap::checkpointBefore(EventNumber instant) const {
+    std::call_once(checkpointsRead_,
+                   [this] { checkpoints_ = analysis::Digest::load(heap_.index()).checkpoints; });
+    return *std::prev(
+        std::partition_point(checkpoints_.begin() + 1, checkpoints_.end(),
+                             [&](const analysis::Checkpoint& each) { return each.at.event <= instant; }));
+}
+
+const analysis::Sites& HeapMap::sites() const {
+    std::call_once(sitesFound_, [this] { sites_.emplace(heap_, skipFrames_); });
+    return *sites_;
+}
+
+Viewport HeapMap::whole(Across across) const {
+    return {across, time_.begin(across), time_.end(across), 0,
+            static_cast<double>(std::max(addresses_.size(), kMapPage))};
+}
+
+void throwChangedTrace(const TraceReader& reader) {
+    throw Error(reader.path(), "its events are no longer as they were when it was indexed", "open it again");
+}
+
+}  // namespace heapscape::map

@@ -1,0 +1,147 @@
+#include "analysis/map/narrow_replay.h"
+
+#include "analysis/index/checkpoint.h"
+#include "formats/store/block_cursor.h"
+
+namespace heapscape::map {
+namespace {
+
+using analysis::LiveBlock;
+
+bool isWithin(Address address, Bytes size, AddressRange range) {
+    return rangeOf(address, size).overlaps(range) && size != Bytes{};
+}
+
+// Calls visit(stored, first, end) for the events from `begin` up to `end`, a step at a time, until it returns
+// false. It leaves out whole steps after which the range is as it was before.
+template <typename Visit>
+void visitStepsTouching(const HeapMap& map, AddressRange range, EventNumber begin, EventNumber end,
+                        const char* task, const analysis::Progress& progress, Visit visit) {
+    const TraceReader& reader = map.heap().reader();
+    const StreamId stream = map.heap().stream().id;
+    Block stored;
+    for (EventNumber now = begin; now < end;) {
+        progress.update(task, now - begin, end - begin);
+        const size_t step = map.zoom().stepAt(now);
+        const EventNumber first = std::exchange(now, std::min(end, map.zoom().endOfStep(step)));
+        const bool whole = first == map.zoom().steps[step] && now == map.zoom().endOfStep(step);
+        if (whole && !TouchedPages(map.heap().index().get(touchedPart(step))).mayOverlap(range)) continue;
+        if (stored.events.empty() || stored.info.end() <= first) {
+            const size_t position = reader.findBlock(stream, first);
+            if (position == reader.blocks(stream).size()) throwChangedTrace(reader);
+            reader.readBlock(stream, reader.blocks(stream)[position], stored);
+        }
+        if (stored.info.first > first || stored.info.end() < now) throwChangedTrace(reader);
+        if (!visit(stored, first, now)) return;
+    }
+}
+
+}  // namespace
+
+NarrowReplay::NarrowReplay(const HeapMap& map, AddressRange range, EventNumber instant,
+                           const analysis::Progress& progress)
+    : map_(map),
+      progress_(progress),
+      range_(range),
+      starts_(range),
+      now_(std::clamp(instant, map.zoom().first, map.zoom().end)) {
+    const analysis::Heap& heap = map.heap();
+    const analysis::Checkpoint& checkpoint = map.checkpointBefore(now_);
+    // Where releases are missing, a block from far below may reach over its neighbours into the range.
+    const bool disjoint =
+        analysis::releasesOf(heap.reader().properties(), heap.stream()) == analysis::Releases::AllRecorded;
+    visitCheckpointBlocks(heap.index(), checkpoint, {disjoint ? range.begin : Address{}, range.end},
+                          [this](std::span<const LiveBlock> blocks) {
+                              for (const LiveBlock& block : blocks) {
+                                  if (isWithin(block.address, block.size, range_)) keep(block);
+                              }
+                          });
+    visitStepsTouching(map, range, checkpoint.at.event, now_, "Reading", progress,
+                       [this](const Block& stored, EventNumber begin, EventNumber end) {
+                           apply(stored, begin, end, nullptr, nullptr);
+                           return true;
+                       });
+}
+
+std::vector<LiveBlock> NarrowReplay::live() const {
+    std::vector<LiveBlock> blocks;
+    blocks.reserve(live_.size());
+    for (const auto& entry : live_) blocks.push_back(entry.second);
+    std::sort(blocks.begin(), blocks.end(),
+              [](const LiveBlock& a, const LiveBlock& b) { return a.address < b.address; });
+    return blocks;
+}
+
+void NarrowReplay::advanceTo(EventNumber instant, const OnChange& onArrive, const OnChange& onLeave) {
+    const TraceReader& reader = map_.heap().reader();
+    const StreamId stream = map_.heap().stream().id;
+    const EventNumber begin = now_;
+    const EventNumber end = std::min(instant, map_.zoom().end);
+    if (begin >= end) return;
+    BlockCursor cursor(reader, stream, reader.findBlock(stream, begin), reader.findBlock(stream, end) + 1);
+    while (now_ < end) {
+        progress_.update("Reading", now_ - begin, end - begin);
+        const Block* stored = cursor.next();
+        if (stored == nullptr || stored->info.first > now_) throwChangedTrace(reader);
+        const EventNumber first = std::exchange(now_, std::min(end, stored->info.end()));
+        apply(*stored, first, now_, onArrive, onLeave);
+    }
+}
+
+void NarrowReplay::apply(const Block& stored, EventNumber begin, EventNumber end, const OnChange& onArrive,
+                         const OnChange& onLeave) {
+    const auto leave = [&](Address address, EventNumber number) {
+        const auto entry = live_.find(address);
+        if (entry == live_.end()) return;
+        if (onLeave) onLeave(entry->second, number);
+        live_.erase(entry);
+    };
+    for (EventNumber number = begin; number < end; number += 1) {
+        const Event& event = stored.events[number - stored.info.first];
+        if (starts_.contains(event.released) && event.releases()) leave(event.released, number);
+        // An address that is handed out again ends the block that had it.
+        if (starts_.contains(event.returned)) leave(event.returned, number);
+        if (!isWithin(event.returned, event.size, range_) || !event.allocates()) continue;
+        const LiveBlock block = LiveBlock::madeBy(event, number);
+        keep(block);
+        if (onArrive) onArrive(block, number);
+    }
+}
+
+void NarrowReplay::keep(const LiveBlock& block) {
+    starts_.begin = std::min(starts_.begin, block.address);
+    live_.insert_or_assign(block.address, block);
+}
+
+std::optional<EventNumber> findDeath(const HeapMap& map, const LiveBlock& block, EventNumber instant,
+                                     const analysis::Progress& progress) {
+    std::optional<EventNumber> died;
+    visitStepsTouching(map, rangeOf(block.address, Bytes{1}), std::max(instant, map.zoom().first),
+                       map.zoom().end, "Looking for the block's release", progress,
+                       [&](const Block& stored, EventNumber begin, EventNumber end) {
+                           for (EventNumber number = begin; number < end && !died; number += 1) {
+                               const Event& event = stored.events[number - stored.info.first];
+                               const bool released = event.released == block.address && event.releases();
+                               if (released || event.returned == block.address) died = number;
+                           }
+                           return !died;
+                       });
+    return died;
+}
+
+Spot inspect(const HeapMap& map, EventNumber instant, AddressRange range,
+             const analysis::Progress& progress) {
+    Spot spot;
+    Bytes most{};
+    for (const LiveBlock& block : NarrowReplay(map, range, instant, progress).live()) {
+        const AddressRange covered = rangeOf(block.address, block.size);
+        ++spot.blocks;
+        const Bytes overlap = std::min(covered.end, range.end) - std::max(covered.begin, range.begin);
+        if (spot.block && overlap <= most) continue;
+        most = overlap;
+        spot.block = block;
+    }
+    return spot;
+}
+
+}  // namespace heapscape::map

@@ -1,0 +1,161 @@
+// Live bytes per cell from the zoom levels, with or without a replay of the events in view.
+#include <cstring>
+#include <future>
+
+#include "analysis/map/layers.h"
+#include "formats/store/block_cursor.h"
+
+namespace heapscape::map {
+namespace {
+
+// Walks a level's columns forwards, adding their changes to the sums of the rows.
+class LevelCursor {
+public:
+    // Starts at the last key that is not after `start`.
+    LevelCursor(const HeapMap& map, size_t level, EventNumber start, const Rows& rows, RowSums& sums,
+                const analysis::Progress& progress)
+        : map_(map), level_(level), tiles_(map.zoom().levels[level].tiles), sums_(sums), progress_(progress) {
+        for (size_t tile = 0; tile < tiles_.size() && tiles_[tile].last <= start; ++tile) {
+            if (tiles_[tile].kind == TileKind::KeyStart) nextTile_ = tile;
+        }
+        placeSlots(rows);
+        fetch();
+    }
+
+    void advanceTo(EventNumber instant) {
+        while (position_ < tile_.size() || nextTile()) {
+            ColumnHeader header{};
+            const size_t left = tile_.size() - position_;
+            if (left < sizeof header) throwDamagedIndex();
+            std::memcpy(&header, &tile_[position_], sizeof header);
+            if (header.instant > raw(instant)) return;
+            if (header.changes > (left - sizeof header) / sizeof(PageChange)) throwDamagedIndex();
+            position_ += sizeof header;
+            for (uint32_t count = 0; count < header.changes; ++count, position_ += sizeof(PageChange)) {
+                PageChange change{};
+                std::memcpy(&change, &tile_[position_], sizeof change);
+                apply(change);
+            }
+        }
+    }
+
+private:
+    void placeSlots(const Rows& rows) {
+        const OffsetRange shown = rows.offsets();
+        binEnds_.assign(rows.count() + 2, 0);
+        for (size_t row = 0; row < rows.count(); ++row) binEnds_[row + 1] = rows[row].end;
+        for (const uint64_t firstPage : map_.zoom().groups) {
+            for (uint64_t page = firstPage; page < firstPage + kGroupPages; ++page) {
+                const Offset offset = map_.addresses().offsetOf(Address{page << kMapPageLog2});
+                const size_t bin = offset < shown.begin  ? 0
+                                   : offset >= shown.end ? rows.count() + 1
+                                                         : rows.rowAt(offset) + 1;
+                bins_.push_back(static_cast<uint32_t>(bin));
+                pageEnds_.push_back(offset + kMapPage);
+            }
+        }
+    }
+
+    void apply(PageChange change) {
+        const uint32_t slot = change.slotAndEdges / 4;
+        if (slot >= bins_.size()) throwDamagedIndex();
+        RowSums::Sum& sum = sums_.bin(bins_[slot]);
+        sum.bytes += static_cast<uint64_t>(int64_t{change.bytes});
+        if (const uint64_t edges = uint64_t{change.slotAndEdges % 4} - 1; edges != 0) {
+            sum.bytes += edges * (binEnds_[bins_[slot]] - pageEnds_[slot]);
+            sum.edges += edges;
+        }
+    }
+
+    // Another thread unpacks the next tile meanwhile. Keys after the first changes say nothing new.
+    void fetch() {
+        while (pastKey_ && nextTile_ < tiles_.size() && tiles_[nextTile_].kind != TileKind::Changes)
+            ++nextTile_;
+        if (nextTile_ == tiles_.size()) return;
+        pastKey_ = tiles_[nextTile_].kind == TileKind::Changes;
+        ahead_ = std::async(std::launch::async, [this, name = tilePart(level_, nextTile_++)] {
+            return map_.heap().index().get(name);
+        });
+    }
+
+    bool nextTile() {
+        if (!ahead_.valid()) return false;
+        if (progress_.cancelled()) throw analysis::Cancelled();
+        tile_ = ahead_.get();
+        position_ = 0;
+        fetch();
+        return true;
+    }
+
+    const HeapMap& map_;
+    size_t level_;
+    const std::vector<Tile>& tiles_;
+    RowSums& sums_;
+    const analysis::Progress& progress_;
+    std::vector<uint32_t> bins_;    // by slot
+    std::vector<Offset> pageEnds_;  // by slot
+    std::vector<Offset> binEnds_;
+    size_t nextTile_ = 0;
+    bool pastKey_ = false;
+    Blob tile_;
+    size_t position_ = 0;
+    std::future<Blob> ahead_;
+};
+
+void copyLive(const RowSums& sums, Raster& raster, size_t column) {
+    const std::span<Cell> cells = raster.column(column);
+    sums.forEach(
+        [&](size_t row, uint64_t bytes) { cells[row].live = share(bytes, raster.rows[row].size()); });
+}
+
+}  // namespace
+
+void fillFromLevel(const HeapMap& map, size_t level, Raster& raster, const analysis::Progress& progress) {
+    RowSums sums(raster.rows);
+    LevelCursor cursor(map, level, raster.instants.front().event, raster.rows, sums, progress);
+    for (size_t column = 0; column < raster.columns(); ++column) {
+        progress.update("Drawing", column, raster.columns());
+        cursor.advanceTo(raster.instants[column].event);
+        copyLive(sums, raster, column);
+    }
+}
+
+void fillFromPages(const HeapMap& map, Raster& raster, const analysis::Progress& progress) {
+    const std::vector<EventNumber>& steps = map.zoom().steps;
+    if (steps.empty()) return fillFromLevel(map, 0, raster, progress);
+    size_t step = map.zoom().stepAt(raster.instants.front().event);
+    const TraceReader& reader = map.heap().reader();
+    const StreamId stream = map.heap().stream().id;
+    BlockCursor blocks(reader, stream, reader.findBlock(stream, steps[step]),
+                       reader.findBlock(stream, raster.instants.back().event) + 1);
+    RowSums sums(raster.rows);
+    LevelCursor(map, 0, steps[step], raster.rows, sums, progress).advanceTo(steps[step]);
+
+    AxisCursor axis(map.addresses());
+    size_t column = 0;
+    const auto drawUpTo = [&](EventNumber now) {
+        for (; column < raster.columns() && raster.instants[column].event <= now; ++column)
+            copyLive(sums, raster, column);
+    };
+    const Block* block = nullptr;
+    for (; step < steps.size() && column < raster.columns(); ++step) {
+        progress.update("Drawing", column, raster.columns());
+        const EventNumber first = steps[step];
+        if (first >= raster.instants.back().event) break;
+        const EventNumber end = map.zoom().endOfStep(step);
+        while (block == nullptr || block->info.end() < end) {
+            block = blocks.next();
+            if (block == nullptr) throwChangedTrace(reader);
+        }
+        if (block->info.first > first) throwChangedTrace(reader);
+        const auto events = std::span(block->events).subspan(first - block->info.first, end - first);
+        const Blob leavers = map.heap().index().get(leaversPart(step));
+        walkChanges(
+            events, unpackLeavers(events, leavers), [&](uint32_t index) { drawUpTo(first + index); },
+            [&](AddressRange range) { sums.add(axis.offsetsOf(range), RowSums::kRemove); },
+            [&](AddressRange range, const Event&) { sums.add(axis.offsetsOf(range)); });
+    }
+    drawUpTo(EventNumber{UINT64_MAX});
+}
+
+}  // namespace heapscape::map

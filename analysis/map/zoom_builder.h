@@ -1,0 +1,25 @@
+// Makes the zoom levels (zoom_format.h) during the one pass that indexes a stream.
+#pragma once
+
+#include "analysis/index/index_part.h"
+#include "analysis/map/zoom_format.h"
+
+namespace heapscape::map {
+
+class ZoomBuilder : public analysis::IndexPart {
+public:
+    ZoomBuilder();
+    ~ZoomBuilder() override;
+
+    std::string name() const override { return "map.2"; }
+    void begin(const StreamInfo& stream, std::span<const analysis::LiveBlock> baseline,
+               analysis::IndexFile& index) override;
+    void step(const analysis::HeapStep& step) override;
+    void finish(const analysis::Summary& summary, std::span<const analysis::LiveBlock> live) override;
+
+private:
+    class State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace heapscape::map

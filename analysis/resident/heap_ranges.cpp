@@ -1,0 +1,110 @@
+#include "analysis/resident/heap_ranges.h"
+
+namespace heapscape::analysis {
+namespace {
+
+constexpr uint64_t kGroupPages = 64;
+constexpr unsigned kKnownGroupsLog2 = 14;
+
+size_t slotOf(uint64_t page) {
+    return mix(page / kGroupPages) >> (64 - kKnownGroupsLog2);
+}
+
+}  // namespace
+
+HeapRanges::HeapRanges(const HeapLayout& layout, Grouping grouping)
+    : layout_(layout), grouping_(grouping), known_(size_t{1} << kKnownGroupsLog2) {}
+
+inline bool HeapRanges::isKnown(uint64_t page) const {
+    const KnownPages& known = known_[slotOf(page)];
+    return known.group == page / kGroupPages && (known.pages >> page % kGroupPages & 1) != 0;
+}
+
+void HeapRanges::remember(uint64_t page) {
+    KnownPages& known = known_[slotOf(page)];
+    if (known.group != page / kGroupPages) known = {page / kGroupPages, 0};
+    known.pages |= uint64_t{1} << page % kGroupPages;
+}
+
+void HeapRanges::forget(AddressRange pages) {
+    const uint64_t first = layout_.pageOf(pages.begin) / kGroupPages;
+    const uint64_t last = layout_.pageOf(pages.end) / kGroupPages;
+    if (last - first >= known_.size()) return known_.assign(known_.size(), {});
+    for (uint64_t group = first; group <= last; ++group) known_[slotOf(group * kGroupPages)] = {};
+}
+
+[[gnu::always_inline]] inline void HeapRanges::touch(const LiveBlock& block) {
+    const AddressRange footprint = layout_.footprint(block);
+    const uint64_t first = layout_.pageOf(footprint.begin);
+    const uint64_t last = layout_.pageOf(footprint.end - Bytes{1});
+    if (last - first <= 1 && isKnown(first) && isKnown(last)) return;
+    remember(first);
+    remember(last);
+    touchPages(layout_.pagesAround(footprint), groupOf(grouping_, block.arena, block.thread));
+}
+
+void HeapRanges::addBaseline(std::span<const LiveBlock> blocks) {
+    for (const LiveBlock& block : blocks) touch(block);
+}
+
+void HeapRanges::touchPages(AddressRange pages, GroupId group) {
+    std::vector<AddressRange> fresh;
+    touched_.cover(pages, [&](AddressRange piece, const GroupId* owner) {
+        if (owner == nullptr) fresh.push_back(piece);
+    });
+    for (const AddressRange piece : fresh) touched_.assign(piece, group);
+}
+
+void HeapRanges::apply(const HeapStep& step) {
+    auto note = step.notes.begin();
+    for (const uint32_t at : step.allocations) {
+        for (; note != step.notes.end() && note->event <= step.first + at; ++note) apply(*note);
+        touch(step.blockAt(at));
+    }
+    for (; note != step.notes.end(); ++note) apply(*note);
+}
+
+void HeapRanges::apply(const Note& note) {
+    const AddressRange range{note.address, note.address + note.size};
+    if (range.begin >= range.end) return;
+    if (note.kind == NoteKind::Map) {
+        const GroupId group = groupOf(grouping_, note.arena, note.thread);
+        const auto* below = mapped_.find(layout_.pagesAround(range).begin - Bytes{1});
+        const bool grows = below != nullptr && below->value.group == group;
+        mapped_.assign(layout_.pagesAround(range), {group, grows ? below->value.serial : ++serials_});
+    } else if (note.kind == NoteKind::Unmap) {
+        const AddressRange pages = layout_.pagesWithin(range);
+        mapped_.erase(pages);
+        touched_.erase(pages);
+        slabs_.erase(pages);
+        forget(pages);
+    } else if (note.kind == NoteKind::SlabMade) {
+        slabs_.assign(layout_.pagesAround(range), note.address);
+    } else if (note.kind == NoteKind::SlabFreed) {
+        slabs_.erase(layout_.pagesAround(range));
+    }
+}
+
+AddressRange HeapRanges::slabAt(Address address) const {
+    const auto* slab = slabs_.find(address);
+    return slab == nullptr ? AddressRange{} : slab->range;
+}
+
+void HeapRanges::addIdle(AddressRange range, std::optional<GroupId> presumed,
+                         std::vector<IdleSpan>& idle) const {
+    touched_.cover(range, [&](AddressRange part, const GroupId* toucher) {
+        mapped_.cover(part, [&](AddressRange piece, const Region* region) {
+            const GroupId mapper = region == nullptr ? GroupId::None : region->group;
+            if (toucher != nullptr) {
+                const bool mapperKnows = grouping_ == Grouping::ByArena && mapper != GroupId::None;
+                idle.push_back({piece, mapperKnows ? mapper : *toucher, true});
+            } else if (region != nullptr) {
+                if (!layout_.unusedPagesAreTables()) idle.push_back({piece, mapper, false});
+            } else if (presumed) {
+                idle.push_back({piece, *presumed, true});
+            }
+        });
+    });
+}
+
+}  // namespace heapscape::analysis

@@ -1,0 +1,199 @@
+#include "analysis/resident/page_ledger.h"
+
+namespace heapscape::analysis {
+namespace {
+
+constexpr uint64_t kLargePages = 16;
+
+Bytes overlap(AddressRange a, AddressRange b) {
+    return a.overlaps(b) ? std::min(a.end, b.end) - std::max(a.begin, b.begin) : Bytes{};
+}
+
+// Joins pieces that come in address order into spans: one for each slab, else one for each piece.
+class SpanBuilder {
+public:
+    SpanBuilder(const HeapRanges& ranges, const std::vector<AddressRange>& resident)
+        : ranges_(ranges), resident_(resident) {}
+
+    // The span to which the piece's amounts should be added; null if overlapping blocks got there first.
+    UsedSpan* spanFor(AddressRange piece, AddressRange slab, GroupId group) {
+        const Address reached = spans_.empty() ? Address{} : spans_.back().range.end;
+        if (piece.begin < reached) return piece.end <= reached ? &spans_.back() : nullptr;
+        if (slab.size() == Bytes{}) slab = ranges_.slabAt(piece.begin);
+        if (slab.contains(piece.begin))
+            piece = {std::max(slab.begin, reached), std::max(slab.end, piece.end)};
+        return &spans_.emplace_back(
+            UsedSpan{.range = piece, .resident = resident_.bytesIn(piece), .group = group});
+    }
+    Bytes residentIn(AddressRange piece) { return resident_.bytesIn(piece); }
+
+    std::vector<UsedSpan> finish() {
+        for (UsedSpan& span : spans_) {
+            span.occupied = std::min(span.occupied, span.resident);
+            span.live = std::min(span.live, span.occupied);
+        }
+        return std::move(spans_);
+    }
+
+private:
+    const HeapRanges& ranges_;
+    ResidentCursor resident_;
+    std::vector<UsedSpan> spans_;
+};
+
+// How far the gap above a used span shares its mapping with blocks: up to the next span, or to the break.
+std::optional<Address> endOfNeighbourhood(const std::vector<Mapping>& mappings, Address begin, Address end) {
+    const auto mapping = std::partition_point(mappings.begin(), mappings.end(),
+                                              [&](const Mapping& each) { return each.range.end < begin; });
+    if (mapping == mappings.end() || mapping->range.begin >= begin) return std::nullopt;
+    if (end < mapping->range.end) return end;
+    return mapping->kind == MappingKind::Break ? std::optional(mapping->range.end) : std::nullopt;
+}
+
+// Where the early mappings are unknown, pages between two blocks in one mapping are presumed the heap's.
+std::vector<IdleSpan> idleBetween(const std::vector<UsedSpan>& used, const HeapRanges& ranges,
+                                  const PageSample& sample, bool presume) {
+    std::vector<IdleSpan> idle;
+    ResidentCursor cursor(sample.resident);
+    for (size_t above = 0; above <= used.size(); ++above) {
+        AddressRange gap{above == 0 ? Address{} : used[above - 1].range.end,
+                         above == used.size() ? Address{UINT64_MAX} : used[above].range.begin};
+        if (gap.begin >= gap.end) continue;
+        if (const auto end =
+                presume ? endOfNeighbourhood(sample.mappings, gap.begin, gap.end) : std::nullopt) {
+            cursor.forEachIn({gap.begin, *end},
+                             [&](AddressRange piece) { ranges.addIdle(piece, used[above - 1].group, idle); });
+            gap.begin = *end;
+        }
+        cursor.forEachIn(gap, [&](AddressRange piece) { ranges.addIdle(piece, std::nullopt, idle); });
+    }
+    return idle;
+}
+
+// Moves as much of `wanted` as there is out of `from`.
+void takeFrom(Bytes& from, Bytes& wanted) {
+    const Bytes taken = std::min(from, wanted);
+    from -= taken;
+    wanted -= taken;
+}
+
+}  // namespace
+
+inline PageLedger::Page& PageLedger::page(uint64_t number) {
+    std::unique_ptr<Chunk>& chunk = chunks_[number / kChunkPages];
+    if (!chunk) chunk = std::make_unique<Chunk>();
+    return (*chunk)[number % kChunkPages];
+}
+
+template <bool Adding>
+void PageLedger::change(const LiveBlock& block) {
+    const AddressRange footprint = layout_.footprint(block);
+    const AddressRange requested{block.address, block.address + std::min(block.size, block.range().size())};
+    const AddressRange slab = Adding ? layout_.slabOf(block) : AddressRange{};
+    const GroupId group = groupOf(grouping_, block.arena, block.thread);
+    const uint64_t first = layout_.pageOf(footprint.begin);
+    const uint64_t last = layout_.pageOf(footprint.end - Bytes{1});
+    const bool large = last - first >= kLargePages;
+    for (uint64_t number = first; number <= last; number += large ? last - first : 1) {
+        const AddressRange range{layout_.startOf(number), layout_.startOf(number + 1)};
+        const auto live = static_cast<uint32_t>(raw(overlap(range, requested)));
+        const auto occupied = static_cast<uint32_t>(raw(overlap(range, footprint)));
+        Page& entry = page(number);
+        if constexpr (Adding) {
+            const uint64_t slabStart = layout_.pageOf(slab.begin);
+            entry = {entry.live + live, entry.occupied + occupied, group,
+                     static_cast<uint8_t>(number - slabStart),
+                     static_cast<uint8_t>(layout_.pageOf(slab.end) - slabStart)};
+        } else {
+            entry.live -= live;
+            entry.occupied -= occupied;
+        }
+    }
+    if (!large) return;
+    if constexpr (Adding) {
+        const AddressRange inside{layout_.startOf(first + 1), layout_.startOf(last)};
+        insides_[block.address] = {inside, std::min(requested.end, inside.end), group};
+    } else {
+        insides_.erase(block.address);
+    }
+}
+
+void PageLedger::add(const LiveBlock& block) {
+    change<true>(block);
+}
+
+void PageLedger::remove(const LiveBlock& block) {
+    change<false>(block);
+}
+
+void PageLedger::apply(const HeapStep& step) {
+    for (const Departure& departure : step.departures) remove(departure.block);
+    for (const uint32_t at : step.survivors) add(step.blockAt(at));
+}
+
+PageAccount PageLedger::account(const HeapRanges& ranges, const PageSample& sample) const {
+    std::vector<std::pair<uint64_t, const Chunk*>> chunks;
+    for (const auto& [number, chunk] : chunks_) chunks.emplace_back(number, chunk.get());
+    std::sort(chunks.begin(), chunks.end());
+
+    SpanBuilder spans(ranges, sample.resident);
+    auto inside = insides_.begin();
+    const auto addInsidesBelow = [&](Address limit) {
+        for (; inside != insides_.end() && inside->second.range.begin < limit; ++inside) {
+            const Inside& pages = inside->second;
+            if (UsedSpan* span = spans.spanFor(pages.range, {}, pages.group)) {
+                span->occupied += spans.residentIn(pages.range);
+                span->live += spans.residentIn({pages.range.begin, pages.liveEnd});
+            }
+        }
+    };
+    for (const auto& [chunkNumber, chunk] : chunks) {
+        for (uint64_t i = 0; i < kChunkPages; ++i) {
+            const Page& entry = (*chunk)[i];
+            if (entry.occupied == 0) continue;
+            const uint64_t number = chunkNumber * kChunkPages + i;
+            const AddressRange range{layout_.startOf(number), layout_.startOf(number + 1)};
+            const uint64_t slabStart = number - entry.pageInSlab;
+            const AddressRange slab{layout_.startOf(slabStart), layout_.startOf(slabStart + entry.slabPages)};
+            addInsidesBelow(range.begin);
+            UsedSpan* span = spans.spanFor(range, slab, entry.group);
+            if (span == nullptr || spans.residentIn(range) == Bytes{}) continue;
+            span->live += Bytes{entry.live};
+            span->occupied += Bytes{entry.occupied};
+        }
+    }
+    PageAccount account{spans.finish(), {}};
+    account.idle = idleBetween(account.used, ranges, sample, layout_.lacksEarlyMaps());
+    return account;
+}
+
+ResidentSplit splitOf(const PageAccount& account, Bytes anonymous, std::optional<Bytes> metadata) {
+    ResidentSplit split{.total = anonymous};
+    for (const UsedSpan& span : account.used) {
+        split.live += span.live;
+        split.padding += span.occupied - span.live;
+        split.holes += span.holes();
+    }
+    Bytes neverUsed;
+    for (const IdleSpan& span : account.idle)
+        (span.everUsed ? split.retained : neverUsed) += span.range.size();
+
+    // The pages and the total are read moments apart, so the pages can come to more.
+    const Bytes heap = split.live + split.padding + split.holes + split.retained + neverUsed;
+    Bytes excess = heap - std::min(heap, anonymous);
+    for (Bytes* part : {&neverUsed, &split.retained, &split.holes, &split.padding, &split.live})
+        takeFrom(*part, excess);
+    split.outsideMalloc = anonymous - std::min(heap, anonymous);
+
+    // Tables lie in the allocator's mappings where no block has been, or else in mappings of their own.
+    if (metadata) {
+        Bytes unplaced = *metadata;
+        takeFrom(neverUsed, unplaced);
+        takeFrom(split.outsideMalloc, unplaced);
+        split.metadata = *metadata - unplaced;
+    }
+    split.retained += neverUsed;
+    return split;
+}
+
+}  // namespace heapscape::analysis

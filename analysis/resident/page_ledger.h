@@ -1,0 +1,60 @@
+// How many bytes of each page live blocks take. It is kept up to date as blocks come and go, so that
+// splitting a page sample costs one look at each page, however many blocks there are.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "analysis/resident/heap_ranges.h"
+#include "formats/page_sample.h"
+
+namespace heapscape::analysis {
+
+// The heap's pages, in address order.
+struct PageAccount {
+    std::vector<UsedSpan> used;
+    std::vector<IdleSpan> idle;
+};
+
+class PageLedger {
+public:
+    PageLedger(const HeapLayout& layout, Grouping grouping) : layout_(layout), grouping_(grouping) {}
+
+    void add(const LiveBlock& block);
+    void remove(const LiveBlock& block);
+    void apply(const HeapStep& step);
+
+    PageAccount account(const HeapRanges& ranges, const PageSample& sample) const;
+
+private:
+    static constexpr uint64_t kChunkPages = 64;
+
+    struct Page {
+        uint32_t live = 0;
+        uint32_t occupied = 0;
+        GroupId group = GroupId::None;  // this and the slab are those of the latest block
+        uint8_t pageInSlab = 0;
+        uint8_t slabPages = 0;
+    };
+    using Chunk = std::array<Page, kChunkPages>;
+    // The pages of a large block but its first and last, which are not entered one by one.
+    struct Inside {
+        AddressRange range;
+        Address liveEnd;
+        GroupId group;
+    };
+
+    template <bool Adding>
+    void change(const LiveBlock& block);
+    Page& page(uint64_t number);
+
+    HeapLayout layout_;
+    Grouping grouping_;
+    tsl::robin_map<uint64_t, std::unique_ptr<Chunk>, MixedHash> chunks_;
+    std::map<Address, Inside> insides_;  // by the block's address
+};
+
+// Divides the kernel's figure among the parts. `metadata` is what the allocator says of its own tables.
+ResidentSplit splitOf(const PageAccount& account, Bytes anonymous, std::optional<Bytes> metadata);
+
+}  // namespace heapscape::analysis

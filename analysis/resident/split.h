@@ -1,0 +1,57 @@
+// What a process's anonymous resident memory is made of. docs/report.md defines the parts.
+// Invariant: they add up to the total, which is the kernel's figure.
+#pragma once
+
+#include <optional>
+
+#include "analysis/state/live_block.h"
+
+namespace heapscape::analysis {
+
+// The nearest amount to a share or an estimate.
+constexpr Bytes wholeBytes(double bytes) {
+    constexpr double kHalf = 0.5;
+    return Bytes{static_cast<uint64_t>(std::clamp(bytes + kHalf, 0.0, 0x1p63))};
+}
+
+constexpr Bytes fraction(Bytes bytes, uint64_t divisor) {
+    return Bytes{raw(bytes) / divisor};
+}
+
+constexpr Bytes apart(Bytes a, Bytes b) {
+    return std::max(a, b) - std::min(a, b);
+}
+
+struct ResidentSplit {
+    Bytes total{};
+    Bytes live{};
+    Bytes padding{};
+    Bytes holes{};
+    Bytes retained{};
+    std::optional<Bytes> metadata{};  // where the allocator does not tell, it counts as outsideMalloc
+    Bytes outsideMalloc{};
+
+    bool operator==(const ResidentSplit&) const = default;
+    Bytes heap() const { return total - outsideMalloc; }
+};
+
+// Pages that live blocks keep from being returned: one page, a slab, or the inside of a large block.
+// The amounts count resident pages only.
+struct UsedSpan {
+    AddressRange range;
+    Bytes resident{};
+    Bytes live{};
+    Bytes occupied{};  // live bytes with their padding
+    GroupId group = GroupId::None;
+
+    Bytes holes() const { return resident - occupied; }
+};
+
+// Resident pages of the heap that no live block needs.
+struct IdleSpan {
+    AddressRange range;
+    GroupId group = GroupId::None;
+    bool everUsed = false;  // whether a block has lain there
+};
+
+}  // namespace heapscape::analysis

@@ -1,0 +1,64 @@
+// Whose releases made the holes. For each 4 KiB tile of the address space, this keeps the stack that has
+// lately freed most of it, by a running majority vote that remembers one tile's worth of bytes.
+//
+// It stays small on any stream: a tile changes hands at most once in each 64th of the events, and when the
+// claims outgrow their limit, half of the tiles are dropped, by hash. So it is a fair sample of the tiles.
+#pragma once
+
+#include <span>
+
+#include "analysis/state/heap_state.h"
+
+namespace heapscape::analysis {
+
+struct TileClaim {
+    uint64_t tile = 0;
+    EventNumber first{};  // the release with which the stack took the tile
+    EventNumber last{};   // its latest release there
+    FrameId caller = FrameId::None;
+    StackId stack = StackId::None;
+};
+
+class HoleMakerLog {
+public:
+    static constexpr size_t kMostClaims = size_t{1} << 18;
+
+    explicit HoleMakerLog(const StreamInfo& stream, size_t mostClaims = kMostClaims);
+
+    // The block stands for `weight` blocks.
+    void release(const LiveBlock& block, double weight, EventNumber event);
+    // By tile, then by event.
+    std::vector<TileClaim> finish() &&;
+
+private:
+    struct Holder {
+        uint32_t claim = 0;
+        float lead = 0;  // in bytes
+    };
+
+    bool isKept(uint64_t tile) const { return (mix(tile) >> 32 & droppedBits_) == 0; }
+    void vote(const TileClaim& claim, float bytes);
+    void dropHalf();
+
+    uint64_t stretch_;  // in events
+    size_t mostClaims_;
+    uint64_t droppedBits_ = 0;
+    std::vector<TileClaim> claims_;
+    tsl::robin_map<uint64_t, Holder, MixedHash> holders_;  // by tile
+};
+
+// Finds the claims that hold at an instant. The addresses must come in rising order.
+class ClaimCursor {
+public:
+    ClaimCursor(std::span<const TileClaim> claims, EventNumber at) : rest_(claims), at_(at) {}
+
+    // Null if nothing is known to have been freed there.
+    const TileClaim* claimOn(Address address);
+
+private:
+    std::span<const TileClaim> rest_;
+    EventNumber at_;
+    const TileClaim* found_ = nullptr;
+};
+
+}  // namespace heapscape::analysis

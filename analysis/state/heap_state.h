@@ -1,0 +1,125 @@
+// Follows a stream's live blocks, a run of events at a time.
+//
+// Most blocks die young. Within a step they are paired through Event::releasedAgo, and only those that
+// outlive the step reach the live set. Whoever needs no more than the state between steps can likewise
+// look at the survivors and the departures alone.
+#pragma once
+
+#include <span>
+
+#include "analysis/state/live_set.h"
+#include "formats/note.h"
+#include "formats/stream.h"
+
+namespace heapscape::analysis {
+
+// A block from before a step, and the position in the step of the event that ended it.
+struct Departure {
+    LiveBlock block;
+    uint32_t at = 0;
+};
+
+// What a run of events did. Positions count from the step's first event.
+struct HeapStep {
+    static constexpr uint32_t kSurvives = UINT32_MAX;
+
+    EventNumber first{};
+    std::span<const Event> events;
+    std::span<const Note> notes;        // their event numbers run from first to end(), both included
+    std::vector<uint32_t> allocations;  // the events that allocate
+    std::vector<uint32_t> endedAt;      // for each event that allocates: where its block ended, or kSurvives
+    std::vector<uint32_t> survivors;    // the events whose blocks outlive the step
+    std::vector<uint32_t> paired;       // the events that release a block made in the step
+    std::vector<Departure> departures;  // in order
+    std::vector<uint32_t> unmatched;    // the events that released a block that nobody knew
+    // Blocks that ended because their address was handed out again: their release is not in the trace.
+    // In order, and also listed in endedAt or departures.
+    std::vector<Departure> displaced;
+
+    EventNumber end() const { return first + events.size(); }
+    LiveBlock blockAt(uint32_t position) const {
+        return LiveBlock::madeBy(events[position], first + position);
+    }
+
+    // In order of events: onEnd(block, position) for each block that the event ends, then onEvent(position).
+    template <typename OnEnd, typename OnEvent>
+    void forEachChange(OnEnd&& onEnd, OnEvent&& onEvent) const {
+        auto departure = departures.begin();
+        auto lost = displaced.begin();
+        const auto count = static_cast<uint32_t>(events.size());
+        for (uint32_t at = 0; at < count; ++at) {
+            const uint32_t ago = events[at].releasedAgo;
+            if (ago != 0 && ago <= at && endedAt[at - ago] == at) onEnd(blockAt(at - ago), at);
+            for (; departure != departures.end() && departure->at == at; ++departure)
+                onEnd(departure->block, at);
+            for (; lost != displaced.end() && lost->at == at; ++lost) {
+                if (madeHere(lost->block)) onEnd(lost->block, at);
+            }
+            onEvent(at);
+        }
+    }
+
+    bool madeHere(const LiveBlock& block) const { return !block.inherited && block.born() >= first; }
+};
+
+// Goes through the blocks that end in a step, a stretch of events at a time. This is much faster than
+// forEachChange, whose branches are as hard to predict as the program was.
+class Endings {
+public:
+    explicit Endings(const HeapStep& step)
+        : step_(step),
+          paired_(step.paired.begin()),
+          departure_(step.departures.begin()),
+          lost_(step.displaced.begin()) {}
+
+    // Calls onEnd(block, position) for those that end before position `end`, in no particular order.
+    template <typename OnEnd>
+    void before(uint32_t end, OnEnd&& onEnd) {
+        for (; paired_ != step_.paired.end() && *paired_ < end; ++paired_) {
+            const uint32_t made = *paired_ - step_.events[*paired_].releasedAgo;
+            if (step_.endedAt[made] == *paired_) onEnd(step_.blockAt(made), *paired_);
+        }
+        for (; departure_ != step_.departures.end() && departure_->at < end; ++departure_)
+            onEnd(departure_->block, departure_->at);
+        for (; lost_ != step_.displaced.end() && lost_->at < end; ++lost_) {
+            if (step_.madeHere(lost_->block)) onEnd(lost_->block, lost_->at);
+        }
+    }
+
+private:
+    const HeapStep& step_;
+    std::vector<uint32_t>::const_iterator paired_;
+    std::vector<Departure>::const_iterator departure_;
+    std::vector<Departure>::const_iterator lost_;
+};
+
+// Where releases may be missing, every allocation must be looked up to see whether its address is live.
+enum class Releases : bool { AllRecorded, MayBeMissing };
+Releases releasesOf(const Properties& trace, const StreamInfo& stream);
+
+class HeapState {
+public:
+    explicit HeapState(Releases releases, LiveSet live = {}) : releases_(releases), live_(std::move(live)) {}
+
+    // Applies consecutive events of one stored block. The result is valid until the next call.
+    const HeapStep& apply(EventNumber first, std::span<const Event> events, std::span<const Note> notes = {});
+
+    LiveSet& live() { return live_; }
+    const LiveSet& live() const { return live_; }
+
+private:
+    void pairWithinStep();
+    void findDisplaced();
+    void lookUpOlder();
+    void releaseOlder(uint32_t at);
+    void keepSurvivors();
+    void displace(const LiveBlock& block, uint32_t at);
+
+    Releases releases_;
+    LiveSet live_;
+    HeapStep step_;
+    std::vector<uint32_t> lookups_;  // the events that release a block from before the step
+    tsl::robin_map<Address, uint32_t, MixedHash> youngest_;
+};
+
+}  // namespace heapscape::analysis

@@ -1,0 +1,133 @@
+#include "analysis/state/live_set.h"
+
+#include <array>
+#include <numeric>
+#include <utility>
+
+namespace heapscape::analysis {
+namespace {
+
+// The recent blocks are merged once they number this many, and a quarter of the sorted ones.
+constexpr size_t kLeastMerge = size_t{1} << 19;
+
+struct SortKey {
+    uint64_t address;
+    size_t slot;
+};
+
+// A radix sort that skips the digits in which no two addresses differ.
+void sortByAddress(std::vector<SortKey>& keys) {
+    constexpr unsigned kDigitBits = 11;
+    constexpr uint64_t kDigitMask = (1U << kDigitBits) - 1;
+    uint64_t varying = 0;
+    for (const SortKey& key : keys) varying |= key.address ^ keys.front().address;
+    std::vector<SortKey> spare(keys.size());
+    while (varying != 0) {
+        const int shift = std::countr_zero(varying);
+        varying &= ~(kDigitMask << shift);
+        std::array<size_t, kDigitMask + 1> starts{};
+        for (const SortKey& key : keys) ++starts[key.address >> shift & kDigitMask];
+        std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+        for (const SortKey& key : keys) spare[starts[key.address >> shift & kDigitMask]++] = key;
+        keys.swap(spare);
+    }
+}
+
+}  // namespace
+
+LiveSet::LiveSet(std::vector<LiveBlock> inAddressOrder)
+    : sorted_(std::move(inAddressOrder)), size_(sorted_.size()) {
+    rebuildTable();
+}
+
+std::optional<LiveBlock> LiveSet::put(const LiveBlock& block) {
+    Entry& entry = table_[probe(block.address)];
+    if (!entry.isEmpty()) {
+        auto& slot = const_cast<LiveBlock&>(slotOf(entry));
+        if (!isVacant(slot)) return std::exchange(slot, block);
+        slot = block;
+        ++size_;
+        return std::nullopt;
+    }
+    const size_t slots = sortedSlots_ + recent_.size();
+    if (slots + 1 >= UINT32_MAX) throw std::bad_alloc();
+    entry = {tagOf(block.address), static_cast<uint32_t>(slots)};
+    recent_.push_back(block);
+    ++size_;
+    const bool mergeIsDue = recent_.size() >= std::max(kLeastMerge, sortedSlots_ / 4);
+    if (mergeIsDue) merge();
+    if (mergeIsDue || slots > mask_ / 2) rebuildTable();
+    return std::nullopt;
+}
+
+void LiveSet::prefetch(std::span<const Address> addresses) const {
+    for (const Address address : addresses) __builtin_prefetch(&table_[homeOf(address)]);
+    for (const Address address : addresses) {
+        size_t position = homeOf(address);
+        while (!table_[position].isEmpty() && table_[position].tag != tagOf(address))
+            position = (position + 1) & mask_;
+        if (table_[position].isEmpty()) continue;
+        __builtin_prefetch(&slotOf(table_[position]).address);
+        __builtin_prefetch(&slotOf(table_[position]).inherited);
+    }
+}
+
+const std::vector<LiveBlock>& LiveSet::sorted() {
+    if (!recent_.empty() || size_ != sorted_.size()) {
+        merge();
+        rebuildTable();
+    }
+    return sorted_;
+}
+
+std::vector<LiveBlock> LiveSet::release() && {
+    table_ = std::vector<Entry>();
+    merge();
+    std::vector<LiveBlock> blocks = std::move(sorted_);
+    *this = LiveSet();
+    return blocks;
+}
+
+// Leaves the table out of date.
+void LiveSet::merge() {
+    std::vector<SortKey> keys;
+    keys.reserve(recent_.size());
+    for (size_t slot = 0; slot < recent_.size(); ++slot) {
+        if (!isVacant(recent_[slot])) keys.push_back({raw(recent_[slot].address), slot});
+    }
+    sortByAddress(keys);
+    std::erase_if(sorted_, isVacant);
+
+    // From the back, so that it needs no second array.
+    size_t old = sorted_.size();
+    sorted_.resize(old + keys.size());
+    for (size_t left = keys.size(); left > 0; --left) {
+        constexpr size_t kAhead = 8;
+        if (left > kAhead) __builtin_prefetch(&recent_[keys[left - kAhead].slot]);
+        const SortKey& key = keys[left - 1];
+        for (; old > 0 && raw(sorted_[old - 1].address) > key.address; --old)
+            sorted_[old + left - 1] = sorted_[old - 1];
+        sorted_[old + left - 1] = recent_[key.slot];
+    }
+    recent_.clear();
+}
+
+void LiveSet::rebuildTable() {
+    constexpr size_t kAhead = 16;
+    sortedSlots_ = sorted_.size();
+    const size_t slots = sortedSlots_ + recent_.size();
+    table_.assign(std::bit_ceil(slots * 5 / 2 + 64), {});
+    mask_ = table_.size() - 1;
+    uint32_t slot = 0;
+    for (const std::vector<LiveBlock>* blocks : {&sorted_, &recent_}) {
+        for (size_t i = 0; i < blocks->size(); ++i) {
+            if (i + kAhead < blocks->size())
+                __builtin_prefetch(&table_[homeOf((*blocks)[i + kAhead].address)]);
+            size_t position = homeOf((*blocks)[i].address);
+            while (!table_[position].isEmpty()) position = (position + 1) & mask_;
+            table_[position] = {tagOf((*blocks)[i].address), slot++};
+        }
+    }
+}
+
+}  // namespace heapscape::analysis

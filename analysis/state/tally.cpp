@@ -1,0 +1,232 @@
+#include "analysis/state/tally.h"
+
+#include <algorithm>
+
+namespace heapscape::analysis {
+namespace {
+
+void add(const LiveBlock& block, GroupTotals& totals) {
+    totals.live += block.size;
+    totals.usable += block.usable();
+    ++totals.blocks;
+}
+
+[[gnu::always_inline]] inline GroupTally::SizeClass& sizeClassIn(GroupTally& group, size_t index) {
+    if (index >= group.sizeClasses.size()) [[unlikely]] {
+        group.sizeClasses.resize(index + 1);
+    }
+    return group.sizeClasses[index];
+}
+
+}  // namespace
+
+Tally::Tally(Grouping grouping, const StreamInfo& stream, Instant begin,
+             std::span<const LiveBlock> baseline) {
+    if (stream.ending != Ending::Open && stream.ending != Ending::Stopped) lastEvent_ = stream.endEvent;
+    exited_ = stream.ending == Ending::Exited;
+    summary_.grouping = grouping;
+    for (const LiveBlock& block : baseline) {
+        add(block, group(groupOf(grouping, block.arena, block.thread)).totals);
+        live_ += block.size;
+    }
+    summary_.begin = summary_.end = summary_.peakLiveAt = begin;
+    summary_.peakLive = lowest_ = highest_ = live_;
+}
+
+inline GroupTally& Tally::group(GroupId id) {
+    uint32_t& position = recentGroups_[raw(id) % recentGroups_.size()];
+    if (position >= groups_.size() || groups_[position].id != id) [[unlikely]] {
+        position = positionOf(id);
+    }
+    return groups_[position];
+}
+
+[[gnu::always_inline]] inline void Tally::remove(const LiveBlock& block, ThreadId by) {
+    GroupTally& owner = group(groupOf(summary_.grouping, block.arena, block.thread));
+    owner.totals.live -= block.size;
+    owner.totals.usable -= block.usable();
+    --owner.totals.blocks;
+    const uint64_t remote = by != block.thread && !block.inherited ? 1 : 0;
+    owner.totals.remoteFrees += remote;
+    sizeClassIn(owner, sizeClassIndex(block.usable())).remoteFrees += remote;
+}
+
+inline void Tally::count(const Event& event) {
+    const GroupId id = groupOf(summary_.grouping, event.arena, event.thread);
+    if (lastJoin_ != std::pair(event.thread, id)) join(event.thread, id);
+    Use& use = threads_[joinedThread_].uses[joinedUse_];
+    GroupTally& owner = groups_[use.group];
+    const size_t index = sizeClassIndex(event.extent());
+    GroupTally::SizeClass& sizeClass = sizeClassIn(owner, index);
+    ++owner.totals.allocations;
+    ++sizeClass.allocations;
+    if (!use.sizeClasses[index]) [[unlikely]] {
+        use.sizeClasses[index] = true;
+        ++sizeClass.threads;
+    }
+    add(LiveBlock::madeBy(event, {}), owner.totals);
+}
+
+void Tally::apply(const HeapStep& step, const Sampler* sampler) {
+    // A stretch is short enough for its events to stay in the cache through its three loops.
+    constexpr uint32_t kStretch = 2048;
+    std::array<Bytes, kStretch> changes;
+    Endings endings(step);
+    auto allocation = step.allocations.begin();
+    auto note = step.notes.begin();
+    const auto applyNotes = [&] {
+        for (; note != step.notes.end() && note->event <= summary_.end.event; ++note) {
+            if (sampler != nullptr && summary_.end.event != lastPoint_.event &&
+                note->time > lastPoint_.time + sampler->period)
+                sampler->receive(takePoint());
+            apply(*note);
+        }
+    };
+    summary_.end.event = step.first;
+    applyNotes();
+    for (uint32_t begin = 0; begin < step.events.size();) {
+        uint64_t length = std::min<uint64_t>(kStretch, step.events.size() - begin);
+        if (note != step.notes.end()) length = std::min(length, note->event - summary_.end.event);
+        if (sampler != nullptr)
+            length = std::min(length, sampler->interval - summary_.events() % sampler->interval);
+        const auto end = static_cast<uint32_t>(begin + length);
+        std::fill_n(changes.begin(), length, Bytes{});
+        for (; allocation != step.allocations.end() && *allocation < end; ++allocation) {
+            count(step.events[*allocation]);
+            changes[*allocation - begin] = step.events[*allocation].size;
+        }
+        endings.before(end, [&](const LiveBlock& block, uint32_t at) {
+            remove(block, step.events[at].thread);
+            changes[at - begin] -= block.size;
+        });
+        follow(step.events.subspan(begin, length), changes.data());
+        applyNotes();
+        if (sampler != nullptr && summary_.events() % sampler->interval == 0) sampler->receive(takePoint());
+        begin = end;
+    }
+    if (!step.allocations.empty() && step.events[step.allocations.front()].usable != Bytes{})
+        summary_.knowsUsable = true;
+    summary_.allocations += step.allocations.size();
+    summary_.unmatchedFrees += step.unmatched.size();
+    summary_.displacedBlocks += step.displaced.size();
+    summary_.threads = threads_.size() - threadPositions_.count(raw(ThreadId::None));
+}
+
+// `changes` has what each event does to the live bytes, modulo 2^64.
+void Tally::follow(std::span<const Event> events, const Bytes* changes) {
+    uint64_t live = raw(live_);
+    uint64_t lowest = raw(lowest_);
+    uint64_t highest = 0;
+    size_t highestAt = 0;
+    for (size_t i = 0; i < events.size(); ++i) {
+        if (lastThread_ != events[i].thread) thread(events[i].thread);
+        live += raw(changes[i]);
+        lowest = std::min(lowest, live);
+        highestAt = live > highest ? i : highestAt;
+        highest = std::max(highest, live);
+    }
+    if (Bytes{highest} > summary_.peakLive) {
+        summary_.peakLive = Bytes{highest};
+        summary_.peakLiveAt = {summary_.end.event + highestAt + 1, summary_.end.time};
+    }
+    live_ = Bytes{live};
+    lowest_ = Bytes{lowest};
+    highest_ = std::max(highest_, Bytes{highest});
+    summary_.end.event += events.size();
+}
+
+LivePoint Tally::takePoint() {
+    LivePoint point{summary_.end, live_, {}, 0, 0, lowest_, highest_};
+    for (const GroupTally& each : groups_) {
+        point.usable += each.totals.usable;
+        point.blocks += each.totals.blocks;
+        point.allocations += each.totals.allocations;
+    }
+    lowest_ = highest_ = live_;
+    lastPoint_ = point.at;
+    return point;
+}
+
+std::optional<Bytes> Tally::metadata() const {
+    std::optional<Bytes> total;
+    for (const GroupTally& each : groups_) {
+        const auto& bytes = each.counters[raw(ArenaCounter::MetadataBytes)];
+        if (bytes) total = total.value_or(Bytes{}) + Bytes{*bytes};
+    }
+    return total;
+}
+
+uint32_t Tally::positionOf(GroupId id) {
+    const auto [entry, isNew] = groupPositions_.try_emplace(raw(id), static_cast<uint32_t>(groups_.size()));
+    if (isNew) groups_.push_back({.id = id});
+    return entry->second;
+}
+
+Tally::Thread& Tally::thread(ThreadId id) {
+    const auto [entry, isNew] = threadPositions_.try_emplace(raw(id), static_cast<uint32_t>(threads_.size()));
+    if (isNew) threads_.push_back({.id = id});
+    lastThread_ = id;
+    return threads_[entry->second];
+}
+
+void Tally::join(ThreadId threadId, GroupId groupId) {
+    lastJoin_ = {threadId, groupId};
+    GroupTally& joined = group(groupId);
+    const auto position = static_cast<size_t>(&joined - groups_.data());
+    Thread& user = thread(threadId);
+    joinedThread_ = static_cast<size_t>(&user - threads_.data());
+    joinedUse_ = static_cast<size_t>(std::ranges::find(user.uses, position, &Use::group) - user.uses.begin());
+    if (joinedUse_ < user.uses.size()) return;
+    user.uses.push_back({.group = position});
+    ++joined.totals.threads;
+    joined.abandoned = false;
+}
+
+void Tally::apply(const Note& note) {
+    summary_.end.time = std::max(summary_.end.time, note.time);
+    const auto owner = [&]() -> GroupTally& {
+        return group(groupOf(summary_.grouping, note.arena, note.thread));
+    };
+    switch (note.kind) {
+        case NoteKind::Map:
+            ++owner().totals.maps;
+            break;
+        case NoteKind::Unmap:
+            ++owner().totals.unmaps;
+            break;
+        case NoteKind::Purge:
+            ++owner().totals.purges;
+            break;
+        case NoteKind::Counter:
+            if (note.value < kArenaCounterCount) owner().counters[note.value] = raw(note.size);
+            break;
+        case NoteKind::ThreadExit:
+            noteExit(note);
+            break;
+        default:
+            break;
+    }
+}
+
+void Tally::noteExit(const Note& note) {
+    const bool isFirstThread = !threads_.empty() && threads_.front().id == note.thread;
+    if (note.event != lastEvent_ || (exited_ && !isFirstThread)) leave(note.thread);
+}
+
+void Tally::leave(ThreadId id) {
+    if (!threadPositions_.contains(raw(id))) return;
+    for (const Use& use : std::exchange(thread(id).uses, {})) {
+        GroupTally& left = groups_[use.group];
+        for (size_t i = 0; i < left.sizeClasses.size(); ++i)
+            left.sizeClasses[i].threads -= use.sizeClasses[i] ? 1U : 0U;
+        left.abandoned = --left.totals.threads == 0 && left.id != GroupId::None;
+    }
+    lastJoin_.reset();
+}
+
+void Tally::reindex() {
+    for (uint32_t i = 0; i < groups_.size(); ++i) groupPositions_[raw(groups_[i].id)] = i;
+    for (uint32_t i = 0; i < threads_.size(); ++i) threadPositions_[raw(threads_[i].id)] = i;
+}
+
+}  // namespace heapscape::analysis
