@@ -1,0 +1,30 @@
+# The public header, for pools and other allocators.
+add_library(heapscape_probe_header INTERFACE)
+target_include_directories(heapscape_probe_header INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+
+file(GLOB sources CONFIGURE_DEPENDS probe/*.cpp)
+add_library(heapscape_probe_code STATIC ${sources})
+heapscape_expose(heapscape_probe_code PUBLIC recorder)
+heapscape_in_target(heapscape_probe_code)
+target_compile_options(heapscape_probe_code PUBLIC -mprfchw)
+target_link_libraries(heapscape_probe_code PUBLIC heapscape_event PRIVATE heapscape_probe_header)
+
+# Whole, because nothing refers to its constructors or to the functions that it interposes.
+add_library(heapscape_probe INTERFACE)
+target_link_libraries(heapscape_probe INTERFACE $<LINK_LIBRARY:WHOLE_ARCHIVE,heapscape_probe_code>)
+
+file(GLOB sources CONFIGURE_DEPENDS shim/*.cpp)
+add_library(heapscape-shim SHARED ${sources})
+heapscape_in_target(heapscape-shim)
+target_compile_options(heapscape-shim PRIVATE -fno-builtin-malloc -fno-builtin-realloc -fno-builtin-free)
+target_link_libraries(heapscape-shim PRIVATE heapscape_probe)
+set_target_properties(heapscape-shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${HEAPSCAPE_PRIVATE_DIRECTORY})
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp collector/*.cpp)
+heapscape_library(heapscape_recorder recorder ${sources})
+target_link_libraries(heapscape_recorder
+    PUBLIC heapscape_formats
+    PRIVATE PkgConfig::libdw PkgConfig::libunwind ${LIBIBERTY} ${CMAKE_DL_LIBS})
+add_dependencies(heapscape_recorder heapscape-shim)
+
+add_subdirectory(replay)

@@ -1,0 +1,196 @@
+#include "recorder/collector/collector.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <csignal>
+
+#include "formats/properties.h"
+
+namespace heapscape::recorder {
+namespace {
+
+constexpr Nanoseconds kCommitPeriod = milliseconds(200);
+constexpr Nanoseconds kCgroupPeriod = milliseconds(1000);
+// A child announces itself straight after the fork, so an ended parent need not be remembered for long.
+constexpr Nanoseconds kAncestorMemory = milliseconds(30'000);
+constexpr size_t kMaxWarnings = 20;
+constexpr const char* kUnreachable =
+    "The recorder cannot reach a program that is static or setuid, is under a seccomp filter or in another "
+    "network "
+    "namespace, may not read Heapscape's libraries, or has no spare descriptors or a file size limit below 6 "
+    "MiB.";
+
+bool hasExited(const Descriptor& process, int64_t pid) {
+    pollfd exit{process.get(), POLLIN, 0};
+    // Kernels before 5.3 have no descriptors for processes.
+    return process ? poll(&exit, 1, 0) > 0 : kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH;
+}
+
+}  // namespace
+
+Collector::Collector(const RecordOptions& options, const std::filesystem::path& output, Listener& listener,
+                     const probe::Settings& settings, const TraceClock& clock, int64_t holdsExitOf)
+    : options_(options),
+      listener_(listener),
+      holdsExitOf_(holdsExitOf),
+      doneSignal_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      store_(output, options.overwrite, options.keep),
+      session_{store_, settings, clock, options.allocator.library},
+      clock_(clock),
+      cgroup_(Descriptor::reading("/proc/self/cgroup").contents(), "/sys/fs/cgroup"),
+      properties_(describeHost()) {
+    session_.onImageDone = [this] { eventfd_write(doneSignal_.get(), 1); };
+    if (options.paused) session_.startStamp = UINT64_MAX;
+    if (!options.paused) deadline_ = options.duration;
+    properties_[property::kOrigin] = "record";
+    properties_[property::kControl] = listener.controlAddress();
+    saveProperties();
+    store_.commitSoon();
+}
+
+void Collector::saveProperties() {
+    for (auto& [key, value] : cgroup_.read()) properties_[key] = std::move(value);
+    store_.write([properties = properties_](TraceWriter& trace) { trace.setProperties(properties); });
+}
+
+void Collector::warn(const std::string& sentence) {
+    if (property::warnings(properties_).size() < kMaxWarnings) property::addWarning(properties_, sentence);
+}
+
+void Collector::wait(int other) {
+    std::vector<pollfd> watched{{other, POLLIN, 0}, {doneSignal_.get(), POLLIN, 0}};
+    for (const int descriptor : listener_.descriptors()) watched.push_back({descriptor, POLLIN, 0});
+    for (const Watched& image : images_) {
+        if (!image.isEnding) watched.push_back({image.process.get(), POLLIN, 0});
+    }
+    clock_.update();
+    const Nanoseconds next = std::min(nextCommit_, deadline_.value_or(nextCommit_));
+    poll(watched.data(), watched.size(),
+         next > clock_.now() ? static_cast<int>(raw(next - clock_.now()) / raw(milliseconds(1))) + 1 : 0);
+}
+
+void Collector::work(const std::function<std::optional<int>(int64_t pid)>& statusOf) {
+    eventfd_t ignored = 0;
+    eventfd_read(doneSignal_.get(), &ignored);
+    // A process's last Hello comes before its exit, so exits are looked for first and acted on last.
+    std::vector<Watched*> exited;
+    for (Watched& image : images_) {
+        if (!image.isEnding && hasExited(image.process, image.recorder->origin().pid))
+            exited.push_back(&image);
+    }
+    for (Message& message : listener_.receive()) handle(std::move(message));
+    for (Watched* image : exited) {
+        if (!std::exchange(image->isEnding, true))
+            image->recorder->end(ImageRecorder::End::ProcessGone, statusOf(image->recorder->origin().pid));
+    }
+    clock_.update();
+    const Nanoseconds now = clock_.now();
+    images_.remove_if([&](const Watched& image) {
+        if (!image.recorder->isDone()) return false;
+        if (image.recorder->origin().holdsExit && image.recorder->result().ending == Ending::Exited) {
+            wantsToStop_ = true;
+            return false;
+        }
+        retire(image);
+        return true;
+    });
+    wantsToStop_ |= (deadline_ && now >= *deadline_) || store_.failure();
+    if (now >= nextCgroupReading_) {
+        saveProperties();
+        std::erase_if(ancestors_, [&](const auto& entry) {
+            return entry.second.endedAt && now - *entry.second.endedAt > kAncestorMemory;
+        });
+        nextCgroupReading_ = now + kCgroupPeriod;
+    }
+    if (now >= nextCommit_) {
+        store_.commitSoon();
+        nextCommit_ = now + kCommitPeriod;
+    }
+}
+
+void Collector::handle(Message message) {
+    if (message.hello.request == probe::Request::Stop) {
+        wantsToStop_ = true;
+    } else if (message.hello.request == probe::Request::Start) {
+        if (session_.startStamp != UINT64_MAX) return;
+        session_.startStamp = clock_.update();
+        if (options_.duration) deadline_ = clock_.now() + *options_.duration;
+        for (const Watched& image : images_) image.recorder->wake();
+    } else {
+        const int64_t pid = message.pid;
+        try {
+            admit(std::move(message));
+        } catch (const std::exception& error) {
+            warn(fmt::format("Process {} could not be recorded: {}.", pid, error.what()));
+        }
+    }
+}
+
+void Collector::admit(Message message) {
+    ImageOrigin origin{.hello = message.hello, .pid = message.pid, .holdsExit = message.pid == holdsExitOf_};
+    if (const auto ended = awaitingExec_.extract(message.pid)) origin.execedFrom = ended.mapped();
+    const auto parent = ancestors_.find(message.hello.forkedFrom);
+    if (parent != ancestors_.end()) origin.forkedFrom = parent->second.lineage;
+    for (Watched& image : images_) {
+        // The child's thread is about to wait for the parent's.
+        if (image.recorder->lineage() == origin.forkedFrom) image.recorder->wake();
+        if (image.recorder->origin().pid != message.pid || message.hello.forkedFrom != 0) continue;
+        origin.execedFrom = image.recorder->stream();
+        image.recorder->end(ImageRecorder::End::Replaced);
+        image.isEnding = image.hasSuccessor = true;
+    }
+    if (origin.execedFrom == StreamId::None) ++summary_.processes;
+    const bool isSpawned =
+        summary_.images++ != 0 && message.hello.forkedFrom == 0 && origin.execedFrom == StreamId::None;
+    if (isSpawned) --spawnsUnaccounted_;
+    Descriptor process(probe::systemCall(SYS_pidfd_open, message.pid, 0));
+    auto recorder = std::make_unique<ImageRecorder>(session_, std::move(origin), std::move(message.memory));
+    ancestors_[message.hello.image] = {recorder->lineage()};
+    images_.push_back({std::move(recorder), std::move(process)});
+}
+
+void Collector::retire(const Watched& image) {
+    const ImageRecorder& recorder = *image.recorder;
+    const StreamInfo& stream = recorder.result();
+    summary_.events += stream.events();
+    spawnsUnaccounted_ += recorder.programsSpawned();
+    summary_.lostEvents += stream.lostEvents;
+    for (const std::string& sentence : property::warnings(stream.properties)) {
+        if (summary_.warnings.size() < kMaxWarnings && std::ranges::count(summary_.warnings, sentence) == 0)
+            summary_.warnings.push_back(sentence);
+    }
+    ancestors_[recorder.origin().hello.image].endedAt = clock_.now();
+    if (stream.ending == Ending::Execed && !image.hasSuccessor) awaitingExec_[stream.pid] = stream.id;
+}
+
+std::vector<int64_t> Collector::livePids() const {
+    std::vector<int64_t> pids;
+    for (const Watched& image : images_) {
+        if (!image.isEnding) pids.push_back(image.recorder->origin().pid);
+    }
+    return pids;
+}
+
+RecordSummary Collector::close() {
+    for (const Watched& image : images_) image.recorder->end(ImageRecorder::End::RecordingOver);
+    for (const Watched& image : images_) {
+        image.recorder->waitUntilDone();
+        retire(image);
+    }
+    // If the recording ends first, a program may simply not have said Hello yet.
+    if (const int64_t missed = std::max<int64_t>(spawnsUnaccounted_, 0) + std::ssize(awaitingExec_);
+        missed > 0 && images_.empty()) {
+        warn(fmt::format("{} of the programs that were started went unrecorded. {}", missed, kUnreachable));
+    }
+    if (summary_.images == 0)
+        warn(fmt::format("Nothing was recorded: the program ended before the recorder started in it. {}",
+                         kUnreachable));
+    saveProperties();
+    store_.close();
+    for (const std::string& sentence : property::warnings(properties_)) summary_.warnings.push_back(sentence);
+    return summary_;
+}
+
+}  // namespace heapscape::recorder

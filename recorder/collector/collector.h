@@ -1,0 +1,71 @@
+// The collector's main thread: admits process images, tells each image's thread when its process has
+// gone, and commits. It knows nothing of who started the program; see record.h.
+#pragma once
+
+#include <list>
+
+#include "recorder/collector/host.h"
+#include "recorder/collector/image_recorder.h"
+#include "recorder/collector/listener.h"
+#include "recorder/collector/record.h"
+
+namespace heapscape::recorder {
+
+class Collector {
+public:
+    // `holdsExitOf` is a process whose exit must wait until the trace is closed, or 0.
+    Collector(const RecordOptions& options, const std::filesystem::path& output, Listener& listener,
+              const probe::Settings& settings, const TraceClock& clock, int64_t holdsExitOf);
+
+    // Waits a short while for something to happen, or for `other` to be readable.
+    void wait(int other);
+    // Handles what has happened. `statusOf` gives the wait status of a process that has gone, if known.
+    void work(const std::function<std::optional<int>(int64_t pid)>& statusOf);
+
+    // The duration is over, someone asked to stop, or the trace cannot be written.
+    bool wantsToStop() const { return wantsToStop_; }
+    std::vector<int64_t> livePids() const;
+    bool isIdle() const { return images_.empty(); }
+
+    // Ends every stream and closes the trace. Throws Error if the trace could not be written.
+    RecordSummary close();
+
+private:
+    struct Watched {
+        std::unique_ptr<ImageRecorder> recorder;
+        Descriptor process;  // readable once it has exited
+        bool isEnding = false;
+        bool hasSuccessor = false;
+    };
+    struct Ancestor {
+        std::shared_ptr<Lineage> lineage;
+        std::optional<Nanoseconds> endedAt{};
+    };
+
+    void handle(Message message);
+    void admit(Message message);
+    void retire(const Watched& image);
+    void warn(const std::string& sentence);
+    void saveProperties();
+
+    const RecordOptions& options_;
+    Listener& listener_;
+    const int64_t holdsExitOf_;
+    Descriptor doneSignal_;
+    RecordingStore store_;
+    Session session_;
+    TraceClock clock_;
+    CgroupWatch cgroup_;
+    std::map<uint64_t, Ancestor> ancestors_;    // by image
+    std::map<int64_t, StreamId> awaitingExec_;  // by pid: exec'ed, with no successor yet
+    Properties properties_;
+    RecordSummary summary_;
+    int64_t spawnsUnaccounted_ = 0;  // programs started, less those that have said Hello
+    Nanoseconds nextCommit_;
+    Nanoseconds nextCgroupReading_;
+    std::optional<Nanoseconds> deadline_;
+    bool wantsToStop_ = false;
+    std::list<Watched> images_;  // last, since their threads use the rest
+};
+
+}  // namespace heapscape::recorder

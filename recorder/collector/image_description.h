@@ -1,0 +1,15 @@
+// Makes a stream's description out of what the probe says of its process, with a warning for each way
+// in which the program's allocations can pass the recorder by.
+#pragma once
+
+#include <filesystem>
+
+#include "formats/stream.h"
+#include "recorder/probe/protocol.h"
+
+namespace heapscape::recorder {
+
+StreamInfo describeImage(const probe::Description& description, const probe::Settings& settings,
+                         const std::filesystem::path& chosenLibrary);
+
+}  // namespace heapscape::recorder

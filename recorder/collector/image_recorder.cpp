@@ -1,0 +1,187 @@
+#include "recorder/collector/image_recorder.h"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/wait.h>
+
+#include "formats/properties.h"
+#include "recorder/collector/image_description.h"
+
+namespace heapscape::recorder {
+
+using namespace probe;
+
+namespace {
+
+// With the store's commits, this bounds what a killed collector loses.
+constexpr Nanoseconds kFlushPeriod = milliseconds(500);
+constexpr Nanoseconds kCounterPeriod = milliseconds(100);
+// These bound the error of an event's time, since a thread that holds the gate reads no clock.
+constexpr Nanoseconds kBusySleep = milliseconds(4);
+constexpr Nanoseconds kQuietSleep = milliseconds(20);
+constexpr Nanoseconds kQuietAfter = milliseconds(200);
+
+// Has the kernel mark a futex when this thread dies. The list that names it stays in our own memory,
+// which a robust pthread mutex would not allow.
+class LifeSign {
+public:
+    explicit LifeSign(std::atomic<uint32_t>& word) {
+        word = static_cast<uint32_t>(gettid());
+        head_ = {{&entry_}, reinterpret_cast<intptr_t>(&word) - reinterpret_cast<intptr_t>(&entry_), nullptr};
+        systemCall(SYS_set_robust_list, &head_, sizeof head_);
+    }
+    ~LifeSign() { systemCall(SYS_set_robust_list, nullptr, sizeof head_); }
+
+private:
+    robust_list_head head_{};
+    robust_list entry_{&head_.list};
+};
+
+}  // namespace
+
+ImageRecorder::ImageRecorder(Session& session, ImageOrigin origin, Descriptor memory)
+    : session_(session),
+      origin_(std::move(origin)),
+      stream_(session.store.newStream()),
+      shared_(std::move(memory)),
+      memory_(origin_.pid),
+      clock_(session.clock),
+      thread_(&ImageRecorder::run, this) {}
+
+ImageRecorder::~ImageRecorder() {
+    end(End::RecordingOver);
+    dismissed_ = true;
+    dismissed_.notify_all();
+    thread_.join();
+}
+
+void ImageRecorder::end(End why, std::optional<int> waitStatus) {
+    if (end_ != End::NotYet) return;
+    waitStatus_ = waitStatus;
+    end_ = why;
+    wake();
+}
+
+void ImageRecorder::run() {
+    ImageHeader& header = shared_.header();
+    const LifeSign lifeSign(header.collectorLife);
+    try {
+        record();
+    } catch (const std::exception& error) {
+        property::addWarning(result_.properties, fmt::format("Process {} was not recorded to its end: {}.",
+                                                             origin_.pid, error.what()));
+    }
+    lineage_->end();
+    if (!origin_.holdsExit) header.recording = Recording::Off;
+    done_ = true;
+    done_.notify_all();
+    session_.onImageDone();
+    if (origin_.holdsExit) dismissed_.wait(false);
+    header.recording = Recording::Off;
+    wakeAll(header.exitAnswered);
+}
+
+void ImageRecorder::record() {
+    ImageHeader& header = shared_.header();
+    StreamInfo stream = origin_.forkedFrom
+                            ? origin_.forkedFrom->inherit(origin_.hello)
+                            : describeImage(header.description, session_.settings, session_.chosenLibrary);
+    clock_.update();
+    stream.id = stream_;
+    stream.pid = origin_.pid;
+    stream.startTime = clock_.timeOf(origin_.hello.stamp);
+    if (!origin_.forkedFrom) stream.parent = origin_.execedFrom;
+    const bool parentUnknown = origin_.hello.forkedFrom != 0 && !origin_.forkedFrom;
+    if (parentUnknown || origin_.hello.stamp < session_.startStamp) stream.beginning = Beginning::MidRun;
+    stream.properties[property::kParentPid] = std::to_string(origin_.hello.parentPid);
+    if (cpu_set_t cpus; sched_getaffinity(static_cast<pid_t>(origin_.pid), sizeof cpus, &cpus) == 0) {
+        stream.properties[property::kAllowedCpus] = std::to_string(CPU_COUNT(&cpus));
+    }
+    ImageStreams streams(session_.store, clock_, stream);
+    lineage_->describe(stream);
+    Merger merger(shared_, session_.store, clock_, streams, *lineage_);
+    ResidencySampler sampler(memory_, session_.walkBudget, session_.store, streams, stream.startTime);
+
+    Properties& properties = streams.heap().info().properties;
+    Ending ending = Ending::CutOff;
+    try {
+        ending = follow(streams, merger, sampler);
+    } catch (const std::exception& error) {
+        property::addWarning(properties, fmt::format("Recording stopped early: {}.", error.what()));
+    }
+    sampler.finish();
+    if (const uint32_t count = header.unrecordedChildren; count != 0) {
+        property::addWarning(properties,
+                             fmt::format("{} forked children were not recorded: they were under a seccomp "
+                                         "filter, in another network namespace or out of descriptors.",
+                                         count));
+    }
+    properties[property::kProbeBytes] = std::to_string(raw(shared_.backedBytes()));
+    streams.finish(ending);
+    result_ = streams.heap().info();
+}
+
+Ending ImageRecorder::follow(ImageStreams& streams, Merger& merger, ResidencySampler& sampler) {
+    ImageHeader& header = shared_.header();
+    Nanoseconds nextFlush = clock_.now() + kFlushPeriod;
+    Nanoseconds nextCounters;
+    Nanoseconds lastActive = clock_.now();
+    bool exitSeen = false;
+    for (uint64_t startStamp = 0;;) {
+        // Set first, so that a doorbell rung from here on cuts the next sleep short.
+        header.collectorAsleep = 1;
+        if (const uint64_t wanted = session_.startStamp; wanted != startStamp) {
+            merger.discardBefore(startStamp = wanted);
+            header.recording = wanted == UINT64_MAX ? Recording::Paused : Recording::On;
+        }
+        End why = end_;
+        // It has exec'ed a program that the probe did not reach, or has not reached yet.
+        if (why == End::NotYet && header.execsUnderWay != 0 && merger.writersAreGone()) why = End::Replaced;
+        const bool isLast = why == End::RecordingOver || (!exitSeen && header.exiting != 0);
+        exitSeen |= isLast;
+        const uint64_t stamp = merger.cutAt(clock_.update());
+        if (why == End::ProcessGone || why == End::Replaced) {
+            merger.mergeRest(stamp);
+            return endingAfter(why, streams.heap().info().properties);
+        }
+        if (isLast) {
+            sampler.walkNow(clock_.now());
+            streams.refreshThreadNames();
+            header.exitAnswered = !origin_.holdsExit;
+            wakeAll(header.exitAnswered);
+        } else if (startStamp != UINT64_MAX) {
+            sampler.beforeMerge(clock_.now(), merger.sawLazyPurge());
+        }
+        const uint64_t merged = merger.mergeUpTo(stamp);
+        sampler.afterMerge(stamp);
+        if (why == End::RecordingOver) return header.exiting != 0 ? Ending::Exited : Ending::Stopped;
+        if (isLast && origin_.holdsExit) return Ending::Exited;
+
+        const Nanoseconds now = clock_.now();
+        if (now >= nextFlush) {
+            streams.flush();
+            streams.refreshThreadNames();
+            nextFlush = now + kFlushPeriod;
+        }
+        if (merged != 0) lastActive = now;
+        if (now >= nextCounters) {
+            header.countersWanted = 1;
+            nextCounters = now + kCounterPeriod;
+        }
+        sleepWhile(header.collectorAsleep, 1, now - lastActive > kQuietAfter ? kQuietSleep : kBusySleep);
+    }
+}
+
+Ending ImageRecorder::endingAfter(End why, Properties& properties) {
+    const ImageHeader& header = shared_.header();
+    if (why == End::Replaced || header.execsUnderWay != 0) return Ending::Execed;
+    if (!waitStatus_) return header.exiting != 0 ? Ending::Exited : Ending::CutOff;
+    if (WIFSIGNALED(*waitStatus_)) {
+        properties[property::kExitSignal] = std::to_string(WTERMSIG(*waitStatus_));
+        return Ending::CutOff;
+    }
+    properties[property::kExitStatus] = std::to_string(WEXITSTATUS(*waitStatus_));
+    return Ending::Exited;
+}
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,56 @@
+#include "recorder/collector/lineage.h"
+
+namespace heapscape::recorder {
+namespace {
+
+// Forks that fail, or whose child is not followed, are never claimed.
+constexpr size_t kMaxUnclaimedForks = 4096;
+// The parent reports the fork as soon as it runs again.
+constexpr std::chrono::seconds kMaxWaitForParent{5};
+
+}  // namespace
+
+void Lineage::describe(const StreamInfo& stream) {
+    const std::lock_guard guard(mutex_);
+    stream_ = stream;
+    changed_.notify_all();
+}
+
+void Lineage::addFork(uint64_t serial, ForkPoint point) {
+    const std::lock_guard guard(mutex_);
+    if (forks_.size() == kMaxUnclaimedForks) forks_.erase(forks_.begin());
+    forks_[serial] = point;
+    changed_.notify_all();
+}
+
+void Lineage::stopCounting() {
+    const std::lock_guard guard(mutex_);
+    counting_ = false;
+}
+
+void Lineage::end() {
+    const std::lock_guard guard(mutex_);
+    ended_ = true;
+    changed_.notify_all();
+}
+
+StreamInfo Lineage::inherit(const probe::Hello& child) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kMaxWaitForParent, [&] {
+        return ended_ || (stream_ && (child.forkSerial == 0 || forks_.contains(child.forkSerial)));
+    });
+    StreamInfo stream = stream_.value_or(StreamInfo{});
+    stream.parent = stream.id;
+    stream.beginning = Beginning::Forked;
+    if (const auto fork = forks_.extract(child.forkSerial)) {
+        stream.fork = fork.mapped();
+    } else if (stream_ && counting_ && child.forkCalls != probe::kUnknownCalls) {
+        stream.fork = {EventNumber{child.forkCalls}, EventNumber{child.forkCalls}};
+    } else {
+        stream.fork = {};
+        stream.beginning = Beginning::MidRun;
+    }
+    return stream;
+}
+
+}  // namespace heapscape::recorder

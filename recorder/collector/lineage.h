@@ -1,0 +1,36 @@
+// What a forked child needs to know from its parent's merge: who the parent is, and where in its events
+// the fork lies. Each image has a thread, so the child's thread waits here for the parent's.
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "formats/stream.h"
+#include "recorder/probe/protocol.h"
+
+namespace heapscape::recorder {
+
+class Lineage {
+public:
+    // Takes the stream's description as it is at the start.
+    void describe(const StreamInfo& stream);
+    void addFork(uint64_t serial, ForkPoint point);
+    // After this, a count of the only thread's calls is no longer an event number.
+    void stopCounting();
+    void end();
+
+    // The parent's description, made into a child's beginning. MidRun if the fork cannot be placed.
+    StreamInfo inherit(const probe::Hello& child);
+
+private:
+    std::mutex mutex_;  // guards the rest
+    std::condition_variable changed_;
+    std::optional<StreamInfo> stream_;
+    std::map<uint64_t, ForkPoint> forks_;
+    bool counting_ = true;
+    bool ended_ = false;
+};
+
+}  // namespace heapscape::recorder

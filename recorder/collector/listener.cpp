@@ -1,0 +1,102 @@
+#include "recorder/collector/listener.h"
+
+#include <fmt/format.h>
+#include <sys/random.h>
+
+#include <sstream>
+
+#include "formats/error.h"
+#include "formats/properties.h"
+#include "formats/store/trace_reader.h"
+#include "recorder/probe/hand_over.h"
+
+namespace heapscape::recorder {
+namespace {
+
+// Strangers who connect and say nothing can use up no more descriptors than this.
+constexpr size_t kMaxSilent = 256;
+
+enum class Outcome { Silent, Rejected, Accepted };
+
+Outcome readMessage(const Descriptor& connection, const probe::Settings& settings, Message& message) {
+    iovec contents{&message.hello, sizeof message.hello};
+    // Room for one descriptor exactly: the kernel closes any more.
+    alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+    msghdr header{nullptr, 0, &contents, 1, control, CMSG_LEN(sizeof(int)), 0};
+    const ssize_t size = recvmsg(connection.get(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size < 0) return errno == EAGAIN ? Outcome::Silent : Outcome::Rejected;
+    if (const cmsghdr* rights = CMSG_FIRSTHDR(&header);
+        rights != nullptr && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof(int))) {
+        int memory = -1;
+        std::memcpy(&memory, CMSG_DATA(rights), sizeof memory);
+        message.memory = Descriptor(memory);
+    }
+    ucred peer{};
+    socklen_t peerSize = sizeof peer;
+    const uint64_t* token = message.hello.token;
+    const bool knowsToken = ((token[0] ^ settings.token[0]) | (token[1] ^ settings.token[1])) == 0;
+    if (size != sizeof message.hello || !knowsToken || message.hello.version != probe::kProtocolVersion ||
+        getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &peerSize) != 0) {
+        return Outcome::Rejected;
+    }
+    message.pid = peer.pid;
+    return Outcome::Accepted;
+}
+
+}  // namespace
+
+Listener::Listener(probe::Settings& settings)
+    : socket_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
+    const bool random = getentropy(&settings.socket, sizeof settings.socket) == 0 &&
+                        getentropy(settings.token, sizeof settings.token) == 0;
+    settings.collectorUser = geteuid();
+    settings_ = settings;
+    const probe::SocketAddress name(settings.socket);
+    if (!random || !socket_ ||
+        bind(socket_.get(), reinterpret_cast<const sockaddr*>(&name.address), name.length) != 0 ||
+        listen(socket_.get(), SOMAXCONN) != 0) {
+        throw Error("the collector's socket", std::strerror(errno), "allow Unix sockets and getrandom here");
+    }
+}
+
+std::vector<int> Listener::descriptors() const {
+    std::vector<int> all{socket_.get()};
+    for (const Descriptor& connection : silent_) all.push_back(connection.get());
+    return all;
+}
+
+std::vector<Message> Listener::receive() {
+    for (size_t i = 0; i < kMaxSilent; ++i) {
+        Descriptor connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+        if (!connection) break;
+        silent_.push_back(std::move(connection));
+    }
+    std::vector<Message> messages;
+    for (Descriptor& connection : std::exchange(silent_, {})) {
+        Message message{};
+        const Outcome outcome = readMessage(connection, settings_, message);
+        if (outcome == Outcome::Accepted) messages.push_back(std::move(message));
+        if (outcome == Outcome::Silent) silent_.push_back(std::move(connection));
+        if (silent_.size() > kMaxSilent) silent_.pop_front();
+    }
+    return messages;
+}
+
+std::string Listener::controlAddress() const {
+    return fmt::format("{} {} {} {}", settings_.socket, settings_.token[0], settings_.token[1],
+                       settings_.collectorUser);
+}
+
+void sendRequest(const std::filesystem::path& trace, probe::Request request) {
+    const TraceReader reader(trace);
+    probe::Settings settings{};
+    std::istringstream address{
+        std::string(property::text(reader.properties(), property::kControl).value_or(""))};
+    address >> settings.socket >> settings.token[0] >> settings.token[1] >> settings.collectorUser;
+    if (!address || !probe::handOver(settings, {.request = request}, -1)) {
+        throw Error(trace, "no recording is writing it",
+                    "give the file of a running `heapscape record`, from inside its container if it has one");
+    }
+}
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,42 @@
+// The collector's socket. Its name is public, as every abstract name is, so a message counts only if it
+// carries the token, which is in the recorded processes' environment and in the private trace alone.
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <vector>
+
+#include "recorder/collector/descriptor.h"
+#include "recorder/probe/protocol.h"
+
+namespace heapscape::recorder {
+
+struct Message {
+    probe::Hello hello;
+    int64_t pid;  // as the kernel reports it
+    Descriptor memory;
+};
+
+class Listener {
+public:
+    // Fills in the socket, the token and the user.
+    explicit Listener(probe::Settings& settings);
+
+    // What to poll for reading.
+    std::vector<int> descriptors() const;
+    // Never waits. In order of connection, so a parent comes before its child.
+    std::vector<Message> receive();
+
+    // For property::kControl.
+    std::string controlAddress() const;
+
+private:
+    probe::Settings settings_;
+    Descriptor socket_;
+    std::deque<Descriptor> silent_;  // connected, with nothing sent yet
+};
+
+// Sends Start or Stop to the collector that is writing a trace. Throws Error if there is none.
+void sendRequest(const std::filesystem::path& trace, probe::Request request);
+
+}  // namespace heapscape::recorder

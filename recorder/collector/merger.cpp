@@ -1,0 +1,299 @@
+#include "recorder/collector/merger.h"
+
+#include <algorithm>
+#include <queue>
+
+namespace heapscape::recorder {
+
+using namespace probe;
+
+namespace {
+
+// How long the merge waits for a thread that is stuck inside a realloc whose old block is in use again.
+constexpr Nanoseconds kMaxWaitForResize = milliseconds(500);
+constexpr uint64_t kAddressLimit = uint64_t{1} << 57;
+
+inline Op opOf(const Record& record, bool wantsFree) {
+    const auto op = static_cast<Op>(record.head.detail);
+    if (record.head.detail >= kOpCount || isFree(op) != wantsFree) throw BrokenRing();
+    return op;
+}
+
+AddressRange rangeOf(Address block, Bytes size) {
+    return {block, block + std::max(size, Bytes{1})};
+}
+
+}  // namespace
+
+Merger::Merger(SharedImage& shared, RecordingStore& store, const TraceClock& clock, ImageStreams& streams,
+               Lineage& lineage)
+    : shared_(shared),
+      clock_(clock),
+      streams_(streams),
+      lineage_(lineage),
+      stacks_(store, shared.header(), streams.heap().info().pid) {}
+
+void Merger::discardBefore(uint64_t stamp) {
+    discardBefore_ = stamp;
+    lineage_.stopCounting();
+}
+
+bool Merger::writersAreGone() const {
+    return !sources_.empty() && sources_.size() == shared_.header().rings &&
+           std::ranges::none_of(sources_, [](const Source& source) { return source.ring.hasWriter(); });
+}
+
+uint64_t Merger::cutAt(uint64_t now) {
+    machine::onceKnown(&shared_.header().gate, now)->exchange(0);
+    return now;
+}
+
+uint64_t Merger::mergeUpTo(uint64_t now) {
+    return merge(now, now);
+}
+
+void Merger::mergeRest(uint64_t now) {
+    ended_ = true;
+    merge(now, UINT64_MAX);
+    resizes_.clear();
+    for (auto& fork : forks_) fork.second.returned = true;
+    closeForks();
+}
+
+uint64_t Merger::merge(uint64_t now, uint64_t limit) {
+    while (Ring* ring = shared_.nextRing())
+        sources_.push_back({RingReader(*ring, static_cast<uint32_t>(sources_.size()))});
+
+    using Turn = std::pair<uint64_t, Source*>;
+    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
+    const uint64_t farFuture = now + clock_.stampsIn(milliseconds(60'000));
+    Record record{};
+    for (Source& source : sources_) {
+        source.writerGone = source.ring.writerIsGone();
+        source.ring.refresh();
+        if (!source.ring.peek(record)) {
+            tidy(source);
+            continue;
+        }
+        // The clock has jumped back, as it can over a suspend. Waiting for it would block the ring.
+        if (source.ring.stamp() > farFuture) source.ring.lowerStampTo(now);
+        turns.emplace(source.ring.stamp(), &source);
+    }
+    uint64_t merged = 0;
+    while (!turns.empty() && turns.top().first <= limit) {
+        Source& source = *turns.top().second;
+        turns.pop();
+        const uint64_t end = turns.empty() ? limit : std::min(limit, turns.top().first);
+        bool more = false;
+        for (; (more = source.ring.peek(record)) && source.ring.stamp() <= end; ++merged)
+            handle(source, record);
+        if (more) {
+            turns.emplace(source.ring.stamp(), &source);
+        } else {
+            tidy(source);
+        }
+    }
+    for (Source& source : sources_) source.ring.release();
+    if (const uint64_t lost = shared_.header().lostWithoutRing; lost > ringlessLossSeen_) {
+        streams_.addNote({.kind = NoteKind::Gap, .value = lost - std::exchange(ringlessLossSeen_, lost)},
+                         now);
+    }
+    return merged;
+}
+
+// For a ring that has been read to its head: a gap or an exit belongs right after its last event.
+void Merger::tidy(Source& source) {
+    noteLoss(source, source.ring.lost());
+    // The end of the process is not the exit of its threads.
+    if (!std::exchange(source.writerGone, false) || ended_) return;
+    if (source.thread != ThreadId::None)
+        streams_.endThread(std::exchange(source.thread, ThreadId::None), source.ring.stamp());
+    source.ring.release();
+    source.ring.offerForReuse();
+}
+
+[[gnu::always_inline]] inline void Merger::emit(Source& source, const Event& event) {
+    const uint64_t stamp = source.ring.stamp();
+    if (!source.pool.empty()) [[unlikely]] {
+        if (stamp >= discardBefore_) streams_.addToPool(source.pool, event, stamp);
+        source.pool.clear();
+    } else if (stamp >= discardBefore_) {
+        streams_.addToHeap(event, stamp);
+    }
+}
+
+[[gnu::always_inline]] inline void Merger::allocate(Source& source, const Record& record) {
+    const uint64_t block = record.wordAt(offsetof(AllocationRecord, block));
+    const uint64_t size = record.wordAt(offsetof(AllocationRecord, size));
+    const uint64_t usable = record.wordAt(offsetof(AllocationRecord, usable));
+    Event event{.size = Bytes{size},
+                .returned = Address{block},
+                .usable = Bytes{usable >= size ? usable : 0},
+                .thread = source.thread,
+                .caller = stacks_.frameAt(record.wordAt(offsetof(AllocationRecord, caller))),
+                .stack = std::exchange(source.stack, StackId::None),
+                .arena = static_cast<ArenaId>(record.head.arena),
+                .op = opOf(record, false),
+                .alignmentLog2 = static_cast<uint8_t>(std::min<unsigned>(record.head.alignmentLog2, 63))};
+    if (event.allocates() && (block | raw(event.extent())) >= kAddressLimit) throw BrokenRing();
+    const bool isResize = record.head.kind == RecordKind::Resized;
+    if (isResize) {
+        const Address old{record.wordAt(sizeof(AllocationRecord))};
+        if (event.op != Op::Realloc) throw BrokenRing();
+        event.released = source.pool.empty() ? endResize(source, old) : old;
+    }
+    if (!resizes_.empty() && event.allocates() && source.pool.empty()) [[unlikely]] {
+        source.inProgress = true;
+        settleResizesOver(rangeOf(event.returned, event.extent()));
+        source.inProgress = false;
+    }
+    emit(source, event);
+    if (isResize && !forks_.empty()) closeForks();
+}
+
+inline void Merger::handle(Source& source, const Record& record) {
+    const RecordKind kind = record.head.kind;
+    if (kind == RecordKind::Allocation || kind == RecordKind::Resized) {
+        allocate(source, record);
+    } else if (kind == RecordKind::Release) {
+        emit(source,
+             {.released = Address{record.value()}, .thread = source.thread, .op = opOf(record, true)});
+    } else if (kind == RecordKind::Resizing) {
+        if (resizes_.size() > 2 * kMaxRings) throw BrokenRing();
+        Resize& resize = resizes_.emplace_back();
+        resize.source = &source;
+        resize.thread = source.thread;
+        resize.oldBlock = rangeOf(Address{record.wordAt(offsetof(ResizingRecord, block))},
+                                  Bytes{record.wordAt(offsetof(ResizingRecord, usable))});
+    } else {
+        handleRare(source, record);
+    }
+    source.ring.consume(record);
+}
+
+void Merger::handleRare(Source& source, const Record& record) {
+    switch (record.head.kind) {
+        case RecordKind::Stack:
+        case RecordKind::StackCopy:
+            source.stack = stacks_.resolve(record, source.lastStack);
+            break;
+        case RecordKind::Pool:
+            source.pool = record.textAfter<RecordHead>();
+            break;
+        case RecordKind::Note:
+            return note(source, record);
+        case RecordKind::ThreadStart:
+            source.thread =
+                streams_.startThread(record.value(), record.textAfter<ValueRecord>(), source.ring.stamp());
+            break;
+        case RecordKind::Gap:
+            return noteLoss(source, record.value());
+        case RecordKind::ModuleLoaded:
+            return stacks_.load(record);
+        case RecordKind::ModuleUnloaded:
+            return stacks_.unload(Address{record.value()});
+        case RecordKind::Forking:
+            if (forks_.size() > kMaxRings) forks_.erase(forks_.begin());
+            forks_[record.value()] = {streams_.heap().nextEvent()};
+            break;
+        case RecordKind::Forked:
+            // A realloc that is under way may have released its block before the child's copy was made.
+            if (const auto fork = forks_.find(record.value()); fork != forks_.end())
+                fork->second.returned = true;
+            for (Resize& resize : resizes_) resize.holdsForks = !resize.released;
+            return closeForks();
+        default:
+            throw BrokenRing();
+    }
+}
+
+void Merger::note(Source& source, const Record& record) {
+    const auto fields = record.as<NoteRecord>();
+    const auto kind = static_cast<NoteKind>(record.head.detail);
+    if (kind < NoteKind::Map || kind > NoteKind::Tuning) throw BrokenRing();
+    sawLazyPurge_ |= kind == NoteKind::Purge && fields.value != 0;
+    streams_.addNote({.kind = kind,
+                      .thread = source.thread,
+                      .arena = static_cast<ArenaId>(record.head.arena),
+                      .address = Address{fields.address},
+                      .size = Bytes{fields.size},
+                      .value = fields.value,
+                      .text = record.textAfter<NoteRecord>()},
+                     source.ring.stamp());
+}
+
+void Merger::noteLoss(Source& source, uint64_t total) {
+    if (total <= source.lossSeen) return;
+    streams_.addNote({.kind = NoteKind::Gap,
+                      .thread = source.thread,
+                      .value = total - std::exchange(source.lossSeen, total)},
+                     source.ring.stamp());
+    // The end of a realloc may be among the lost, but a signal handler's loss leaves it to come.
+    for (Resize& resize : resizes_) resize.holdsForks &= resize.source != &source;
+    closeForks();
+}
+
+// Returns the block that the realloc's event must release.
+Address Merger::endResize(Source& source, Address oldBlock) {
+    for (size_t i = resizes_.size(); i-- > 0;) {
+        if (resizes_[i].source != &source || resizes_[i].oldBlock.begin != oldBlock) continue;
+        const bool released = resizes_[i].released;
+        resizes_.erase(resizes_.begin() + static_cast<ptrdiff_t>(i));
+        return released ? Address{} : oldBlock;
+    }
+    // Its beginning came before the recording did, or was dropped. The address may be someone else's by now.
+    if (discardBefore_ == 0)
+        streams_.addNote({.kind = NoteKind::Gap, .thread = source.thread, .value = 1}, source.ring.stamp());
+    return {};
+}
+
+void Merger::settleResizesOver(AddressRange block) {
+    const auto conflicts = [&](const Resize& resize) {
+        return !resize.released && resize.oldBlock.overlaps(block);
+    };
+    for (auto found = resizes_.begin();
+         (found = std::ranges::find_if(resizes_, conflicts)) != resizes_.end();) {
+        const Resize resize = *found;
+        if (hurry(resize)) continue;
+        // The thread died or is stuck in the call. That its old block is gone is certain all the same.
+        found->released = true;
+        found->holdsForks = false;
+        const uint64_t stamp = resize.source->ring.stamp();
+        if (stamp >= discardBefore_)
+            streams_.addToHeap({.released = resize.oldBlock.begin, .thread = resize.thread, .op = Op::Free},
+                               stamp);
+    }
+}
+
+// Handles the next record of the resizing thread, ahead of its turn. False, with nothing changed, if none
+// comes.
+bool Merger::hurry(const Resize& resize) {
+    Source& source = *resize.source;
+    if (source.inProgress || source.thread != resize.thread) return false;
+    const Nanoseconds deadline = monotonicTime() + kMaxWaitForResize;
+    Record record{};
+    while (!source.ring.peek(record)) {
+        const bool hopeless = ended_ || source.ring.writerIsGone() || source.ring.lost() > source.lossSeen ||
+                              monotonicTime() > deadline;
+        source.ring.refresh();
+        if (!source.ring.isEmpty()) continue;
+        if (hopeless) return false;
+        source.ring.release();
+        usleep(50);
+    }
+    handle(source, record);
+    return true;
+}
+
+void Merger::closeForks() {
+    if (std::ranges::any_of(resizes_, &Resize::holdsForks)) return;
+    std::erase_if(forks_, [&](const auto& fork) {
+        if (!fork.second.returned) return false;
+        // The child must never be in the file without the events that it inherits.
+        streams_.flush();
+        lineage_.addFork(fork.first, {fork.second.begin, streams_.heap().nextEvent()});
+        return true;
+    });
+}
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,88 @@
+// Merges one image's rings into events in their exact order; probe/protocol.h says why stamps suffice.
+//
+// A realloc takes effect at some instant between its two records. It is placed at the second, unless
+// another thread is handed part of the old block first: then it must have happened already, and is
+// placed just ahead of that allocation. So it is always one event, and no address is ever live twice.
+#pragma once
+
+#include <deque>
+
+#include "recorder/collector/image_streams.h"
+#include "recorder/collector/lineage.h"
+#include "recorder/collector/stack_resolver.h"
+
+namespace heapscape::recorder {
+
+class Merger {
+public:
+    Merger(SharedImage& shared, RecordingStore& store, const TraceClock& clock, ImageStreams& streams,
+           Lineage& lineage);
+
+    // Given a fresh reading of the clock, makes sure that later calls get later stamps, and returns it.
+    uint64_t cutAt(uint64_t now);
+    // Merges what was stamped up to such a cut.
+    // Returns how many records that was. Throws BrokenRing.
+    uint64_t mergeUpTo(uint64_t now);
+    // For a process that has ended, so that nothing more can come.
+    void mergeRest(uint64_t now);
+    // Calls stamped before this are left out: the recording was paused.
+    void discardBefore(uint64_t stamp);
+
+    bool writersAreGone() const;
+    bool sawLazyPurge() const { return sawLazyPurge_; }
+
+private:
+    struct Source {
+        RingReader ring;
+        ThreadId thread = ThreadId::None;
+        uint64_t lossSeen = 0;
+        bool writerGone = false;
+        bool inProgress = false;  // one of its records is being handled
+        // For the next call.
+        StackId stack = StackId::None;
+        std::string pool{};
+        StackResolver::LastStack lastStack{};
+    };
+
+    struct Resize {
+        Source* source;
+        ThreadId thread;
+        AddressRange oldBlock;
+        bool released = false;  // a free has been written for it
+        // Forks whose window stays open until this realloc has ended.
+        bool holdsForks = false;
+    };
+
+    struct OpenFork {
+        EventNumber begin;
+        bool returned = false;
+    };
+
+    uint64_t merge(uint64_t now, uint64_t limit);
+    void handle(Source& source, const Record& record);
+    void handleRare(Source& source, const Record& record);
+    void allocate(Source& source, const Record& record);
+    void emit(Source& source, const Event& event);
+    void note(Source& source, const Record& record);
+    void noteLoss(Source& source, uint64_t total);
+    Address endResize(Source& source, Address oldBlock);
+    void settleResizesOver(AddressRange block);
+    bool hurry(const Resize& resize);
+    void closeForks();
+    void tidy(Source& source);
+
+    SharedImage& shared_;
+    const TraceClock& clock_;
+    ImageStreams& streams_;
+    Lineage& lineage_;
+    StackResolver stacks_;
+    std::deque<Source> sources_;
+    std::vector<Resize> resizes_;
+    std::map<uint64_t, OpenFork> forks_;
+    uint64_t discardBefore_ = 0;
+    uint64_t ringlessLossSeen_ = 0;
+    bool ended_ = false;
+    bool sawLazyPurge_ = false;
+};
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,156 @@
+#include "recorder/collector/recording_store.h"
+
+#include <sched.h>
+
+#include "formats/error.h"
+#include "formats/properties.h"
+
+namespace heapscape::recorder {
+
+RecordingStore::RecordingStore(const std::filesystem::path& path, Overwrite overwrite,
+                               std::optional<Bytes> keep)
+    : path_(std::filesystem::absolute(path)), keep_(keep), trace_(path, overwrite, TraceWriter::Mode::Live) {
+    // So that waking up to read debug information does not push the program off its processor.
+    naming_.post([] {
+        const sched_param none{};
+        sched_setscheduler(0, SCHED_BATCH, &none);
+    });
+}
+
+RecordingStore::~RecordingStore() {
+    waitUntilIdle();
+}
+
+// The threads post to one another, but never round and round.
+void RecordingStore::waitUntilIdle() {
+    for (WorkQueue* queue : {&writing_, &moves_, &writing_, &naming_, &writing_}) queue->waitUntilIdle();
+}
+
+std::pair<ModuleId, std::shared_ptr<ModuleFile>> RecordingStore::addModule(
+    const Module& module, const std::vector<std::string>& candidates) {
+    const std::lock_guard guard(stacksMutex_);
+    const ModuleId id = stacks_.module(module);
+    std::shared_ptr<ModuleFile>& file = files_[id];
+    for (const std::string& candidate : candidates) {
+        if (!file) file = ModuleFile::open(candidate, module.buildId);
+    }
+    return {id, file};
+}
+
+StreamWriter::Sink RecordingStore::sink() {
+    return [this](const StreamInfo& stream, PackedBlock block) {
+        writing_.post([this, stream, block = std::move(block)] { save(stream, block); });
+    };
+}
+
+void RecordingStore::write(std::function<void(TraceWriter&)> job) {
+    writing_.post([this, job = std::move(job)] { job(trace_); });
+}
+
+void RecordingStore::save(StreamInfo stream, const PackedBlock& block) {
+    if (keep_) {
+        latest_[stream.id] = stream;
+        if (const auto start = starts_.find(stream.id); start != starts_.end()) {
+            if (stream.beginning == Beginning::MidRun) {
+                property::addWarning(stream.properties,
+                                     "Recording began mid-run, so blocks from before then are unknown.");
+            }
+            stream.beginning = Beginning::Baseline;
+            stream.firstEvent = start->second.firstEvent;
+            stream.startTime = start->second.time;
+            stream.allocations -= start->second.droppedAllocations;
+        }
+        // A child that attached just as its fork left the window.
+        const auto parentStart = starts_.find(stream.parent);
+        const bool parentGone = !latest_.contains(stream.parent);
+        if (stream.beginning == Beginning::Forked &&
+            (parentGone ||
+             (parentStart != starts_.end() && parentStart->second.firstEvent > stream.fork.begin))) {
+            stream.beginning = Beginning::MidRun;
+        }
+        if (parentGone) stream.parent = StreamId::None;
+    }
+    trace_.addBlock(stream, block);
+}
+
+void RecordingStore::commitSoon() {
+    if (commitWaiting_.exchange(true)) return;
+    writing_.post([this] {
+        commitWaiting_ = false;
+        commit();
+        moveWindowIfFull();
+    });
+}
+
+void RecordingStore::commit() {
+    StackBatch batch = withStacks([](StackInterner& stacks) { return stacks.takeNew(); });
+    trace_.addStacks(batch);
+    trace_.commit();
+    if (!batch.frames.empty()) naming_.post([this, frames = std::move(batch.frames)] { name(frames); });
+}
+
+void RecordingStore::name(const std::vector<std::pair<FrameId, Frame>>& frames) {
+    std::vector<std::pair<FrameId, std::vector<SourceLine>>> named;
+    for (const auto& entry : frames) {
+        const Frame& frame = entry.second;
+        const auto file = withStacks([&](StackInterner&) { return files_[frame.module]; });
+        if (!file) continue;
+        Symbolizer& symbolizer =
+            symbolizers_.try_emplace(frame.module, *file, std::vector<std::string>{}).first->second;
+        if (auto lines = symbolizer.linesAt(frame.offset); !lines.empty())
+            named.emplace_back(entry.first, std::move(lines));
+    }
+    write([named = std::move(named)](TraceWriter& trace) {
+        for (const auto& [frame, lines] : named) trace.setSourceLines(frame, lines);
+    });
+}
+
+// A move starts at seven eighths of the limit, since recording goes on meanwhile, and aims at five.
+void RecordingStore::moveWindowIfFull() {
+    if (!keep_ || moving_) return;
+    const uint64_t eighth = raw(*keep_) / 8;
+    const uint64_t used = raw(trace_.bytesInUse());
+    if (used < std::max(7 * eighth, raw(sizeAfterMove_) + eighth)) return;
+    moving_ = true;
+    moves_.post([this, fraction = 1 - static_cast<double>(5 * eighth) / static_cast<double>(used)] {
+        const auto move = std::make_shared<WindowMove>(planWindowMove(TraceReader(path_), fraction));
+        writing_.post([this, move] { apply(*move); });
+    });
+}
+
+void RecordingStore::apply(const WindowMove& move) {
+    for (const StreamId stream : move.dropped) {
+        trace_.dropStream(stream);
+        latest_.erase(stream);
+        starts_.erase(stream);
+    }
+    for (const StreamCut& cut : move.cuts) {
+        trace_.dropBefore(cut.stream, cut.firstBlock, cut.start.firstEvent, cut.goneThreads);
+        trace_.replaceBaseline(cut.stream, cut.baseline);
+        WindowStart& start = starts_[cut.stream];
+        start = {cut.start.firstEvent, cut.start.time,
+                 start.droppedAllocations + cut.start.droppedAllocations};
+    }
+    for (const auto& entry : latest_) save(entry.second, {});
+    commit();
+    sizeAfterMove_ = trace_.bytesInUse();
+    moving_ = false;
+}
+
+std::optional<std::string> RecordingStore::failure() {
+    const auto failure = writing_.failure();
+    return failure ? failure : moves_.failure();
+}
+
+void RecordingStore::close() {
+    // Twice, since the last blocks may come in during a move of the window, and call for another.
+    for (int round = 0; round < 2; ++round) {
+        writing_.post([this] { sizeAfterMove_ = {}; });
+        commitSoon();
+        waitUntilIdle();
+    }
+    if (const auto cause = failure()) throw Error(*cause);
+    trace_.close();
+}
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,75 @@
+// The trace of a running recording, for many threads at once. Writing, naming frames and moving the
+// rolling window each have a thread, so that neither the disk nor libdw ever holds up a ring.
+// A commit holds every stack that its blocks refer to.
+#pragma once
+
+#include <atomic>
+
+#include "formats/store/stack_interner.h"
+#include "formats/store/stream_writer.h"
+#include "recorder/collector/rolling_window.h"
+#include "recorder/collector/symbolizer.h"
+#include "recorder/collector/work_queue.h"
+
+namespace heapscape::recorder {
+
+class RecordingStore {
+public:
+    RecordingStore(const std::filesystem::path& path, Overwrite overwrite, std::optional<Bytes> keep);
+    ~RecordingStore();
+
+    StreamId newStream() { return StreamId{++streams_}; }
+    ThreadId newThread() { return ThreadId{++threads_}; }
+    // `candidates` are the paths at which its file may be found.
+    std::pair<ModuleId, std::shared_ptr<ModuleFile>> addModule(const Module& module,
+                                                               const std::vector<std::string>& candidates);
+    template <typename Use>
+    auto withStacks(Use&& use) {
+        const std::lock_guard guard(stacksMutex_);
+        return use(stacks_);
+    }
+
+    StreamWriter::Sink sink();
+    void write(std::function<void(TraceWriter&)> job);
+    // Starts a commit, unless the last one is still waiting.
+    void commitSoon();
+    // Why nothing more can be written, if so.
+    std::optional<std::string> failure();
+    // No other thread may use the store any more. Throws Error if writing has failed.
+    void close();
+
+private:
+    void waitUntilIdle();
+    // These run on the writing thread.
+    void save(StreamInfo stream, const PackedBlock& block);
+    void commit();
+    void moveWindowIfFull();
+    void apply(const WindowMove& move);
+    // This runs on the naming thread.
+    void name(const std::vector<std::pair<FrameId, Frame>>& frames);
+
+    const std::filesystem::path path_;
+    const std::optional<Bytes> keep_;
+    std::atomic<uint32_t> streams_{0};
+    std::atomic<uint32_t> threads_{0};
+    std::atomic<bool> commitWaiting_{false};
+
+    std::mutex stacksMutex_;  // guards these two
+    StackInterner stacks_;
+    std::map<ModuleId, std::shared_ptr<ModuleFile>> files_;
+
+    // The writing thread's. The maps are kept only for a rolling window.
+    TraceWriter trace_;
+    std::map<StreamId, StreamInfo> latest_;
+    std::map<StreamId, WindowStart> starts_;
+    Bytes sizeAfterMove_;
+    bool moving_ = false;
+
+    std::map<ModuleId, Symbolizer> symbolizers_;  // the naming thread's
+
+    WorkQueue writing_{1024};
+    WorkQueue naming_{SIZE_MAX};
+    WorkQueue moves_{SIZE_MAX};
+};
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,123 @@
+// The collector's end of the shared memory. The target can write anything there at any time, so every
+// length is read once and checked, and a ring that makes no sense is a BrokenRing, never a wild access.
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#include "recorder/collector/descriptor.h"
+#include "recorder/probe/protocol.h"
+
+namespace heapscape::recorder {
+
+class BrokenRing : public std::runtime_error {
+public:
+    BrokenRing() : std::runtime_error("the program overwrote the recorder's shared memory") {}
+};
+
+class SharedImage {
+public:
+    // Throws unless the memory is large enough, and sealed against shrinking.
+    explicit SharedImage(Descriptor memory);
+
+    probe::ImageHeader& header() const { return *static_cast<probe::ImageHeader*>(mappings_.front().get()); }
+    // Maps the next ring; null if the probe has made no more.
+    probe::Ring* nextRing();
+    Bytes backedBytes() const;
+
+private:
+    void* map(size_t offset, size_t bytes);
+
+    Descriptor memory_;
+    size_t size_ = 0;
+    std::vector<std::shared_ptr<void>> mappings_;  // the header, then each ring
+};
+
+struct Record {
+    probe::RecordHead head;
+    const uint64_t* words;
+
+    template <typename Fixed>
+    Fixed as() const {
+        if (head.words < probe::kWordsIn<Fixed>) throw BrokenRing();
+        Fixed fixed;
+        std::memcpy(&fixed, words, sizeof fixed);
+        return fixed;
+    }
+    // Reads one field of the fixed part, which is much faster than copying all of it.
+    uint64_t wordAt(size_t offset) const {
+        if (offset / sizeof(uint64_t) >= head.words) throw BrokenRing();
+        return __atomic_load_n(words + offset / sizeof(uint64_t), __ATOMIC_RELAXED);
+    }
+    uint64_t value() const { return wordAt(offsetof(probe::ValueRecord, value)); }
+    template <typename Fixed>
+    std::span<const uint64_t> wordsAfter() const {
+        if (head.words < probe::kWordsIn<Fixed>) throw BrokenRing();
+        return {words + probe::kWordsIn<Fixed>, head.words - probe::kWordsIn<Fixed>};
+    }
+    template <typename Fixed>
+    std::string textAfter() const {
+        const auto rest = wordsAfter<Fixed>();
+        const auto* text = reinterpret_cast<const char*>(rest.data());
+        return {text, strnlen(text, rest.size_bytes())};
+    }
+};
+
+class RingReader {
+public:
+    RingReader(probe::Ring& ring, uint32_t index) : ring_(ring), mask_(probe::ringWords(index) - 1) {}
+
+    // Takes in what has been published since.
+    void refresh() {
+        head_ = ring_.head.load(std::memory_order_acquire);
+        if (head_ - position_ > mask_ + 1) throw BrokenRing();
+    }
+    bool isEmpty() const { return position_ == head_; }
+
+    // Moves to the next record, after which stamp() is that record's. False if there is none.
+    bool peek(Record& record) {
+        while (position_ != head_) {
+            record.words = ring_.words() + (position_ & mask_);
+            __builtin_prefetch(record.words + 96);
+            const uint64_t head = __atomic_load_n(record.words, __ATOMIC_RELAXED);
+            std::memcpy(&record.head, &head, sizeof head);
+            if (record.head.words - uint64_t{1} >=
+                std::min<uint64_t>(head_ - position_, probe::kMaxRecordWords))
+                throw BrokenRing();
+            if (record.head.kind != probe::RecordKind::Stamp) return true;
+            stamp_ = record.value();
+            position_ += record.head.words;
+        }
+        return false;
+    }
+    uint64_t stamp() const { return stamp_; }
+    void lowerStampTo(uint64_t stamp) { stamp_ = stamp; }
+
+    // The record's words may be overwritten from now on.
+    void consume(const Record& record) {
+        position_ += record.head.words;
+        if (position_ - released_ > kReleaseStep) release();
+    }
+    void release();
+
+    uint64_t lost() const { return ring_.lost.load(std::memory_order_relaxed); }
+    bool hasWriter() const;
+    // Ask before refresh(): a writer that was gone then has published its last.
+    bool writerIsGone() const;
+    void offerForReuse() { ring_.use.store(probe::RingUse::Free, std::memory_order_release); }
+
+private:
+    static constexpr uint64_t kReleaseStep = 16384;
+
+    probe::Ring& ring_;
+    const uint64_t mask_;
+    uint64_t head_ = 0;
+    uint64_t position_ = 0;
+    uint64_t released_ = 0;
+    uint64_t stamp_ = 0;
+};
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,88 @@
+#include "recorder/collector/rolling_window.h"
+
+#include <algorithm>
+
+#include "formats/error.h"
+#include "formats/store/baseline.h"
+#include "formats/store/block_cursor.h"
+
+namespace heapscape::recorder {
+namespace {
+
+// A block's rows and notes take about as much room as this many events.
+constexpr uint64_t kEventsPerBlockOverhead = 500;
+
+Nanoseconds endOf(const StreamInfo& stream, const std::vector<BlockInfo>& blocks, size_t position) {
+    return position + 1 < blocks.size() ? blocks[position + 1].time : stream.endTime;
+}
+
+Nanoseconds chooseCutoff(const TraceReader& trace, double fraction) {
+    std::vector<std::pair<Nanoseconds, uint64_t>> weights;
+    double total = 0;
+    for (const StreamInfo& stream : trace.streams()) {
+        const std::vector<BlockInfo>& blocks = trace.blocks(stream.id);
+        for (size_t i = 0; i < blocks.size(); ++i) {
+            weights.emplace_back(endOf(stream, blocks, i), blocks[i].events + kEventsPerBlockOverhead);
+            total += static_cast<double>(weights.back().second);
+        }
+    }
+    std::ranges::sort(weights);
+    double remaining = total * fraction;
+    for (const auto& [time, weight] : weights) {
+        if ((remaining -= static_cast<double>(weight)) <= 0) return time;
+    }
+    return {};
+}
+
+// Folds the stream's first `count` blocks into its baseline.
+StreamCut cut(const TraceReader& trace, const StreamInfo& stream, size_t count) {
+    StreamCut result{stream.id, 0, {stream.firstEvent, stream.startTime}, {}, {}};
+    BaselineBuilder builder(readBaseline(trace, stream.id));
+    std::set<ThreadId> exited;
+    BlockCursor cursor(trace, stream.id, 0, count);
+    while (const Block* block = cursor.next()) {
+        builder.advance(*block);
+        for (const Note& note : block->notes) {
+            if (note.kind == NoteKind::ThreadExit) exited.insert(note.thread);
+            result.start.time = note.time;
+        }
+        result.firstBlock = block->info.index + 1;
+        result.start.firstEvent = block->info.end();
+        result.start.droppedAllocations += block->info.allocations;
+    }
+    if (cursor.damage()) throw Damage(*cursor.damage());
+    result.baseline = builder.blocks();
+    for (const BaselineBlock& block : result.baseline) exited.erase(block.allocation.thread);
+    result.goneThreads.assign(exited.begin(), exited.end());
+    return result;
+}
+
+}  // namespace
+
+WindowMove planWindowMove(const TraceReader& trace, double fraction) {
+    const Nanoseconds cutoff = chooseCutoff(trace, fraction);
+    WindowMove move;
+    std::map<StreamId, EventNumber> firstEvents;
+    for (const StreamInfo& stream : trace.streams()) {
+        if (stream.ending != Ending::Open && stream.endTime < cutoff) {
+            move.dropped.insert(stream.id);
+            continue;
+        }
+        const std::vector<BlockInfo>& blocks = trace.blocks(stream.id);
+        size_t count = 0;
+        while (count + 1 < blocks.size() && endOf(stream, blocks, count) <= cutoff) ++count;
+        // A child whose fork is leaving the window needs a baseline of its own.
+        const bool orphaned =
+            stream.beginning == Beginning::Forked &&
+            (move.dropped.contains(stream.parent) || firstEvents[stream.parent] > stream.fork.begin);
+        // After a fork without handlers, the parent's events can reach the file later than the child's.
+        const bool parentLags =
+            stream.beginning == Beginning::Forked && trace.stream(stream.parent).endEvent < stream.fork.end;
+        if (!orphaned && (count == 0 || parentLags)) continue;
+        move.cuts.push_back(cut(trace, stream, count));
+        firstEvents[stream.id] = move.cuts.back().start.firstEvent;
+    }
+    return move;
+}
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,215 @@
+#include "recorder/probe/image.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "recorder/probe/environment.h"
+#include "recorder/probe/hand_over.h"
+#include "recorder/probe/modules.h"
+
+namespace heapscape::probe {
+
+constinit Image image;
+
+namespace {
+
+// Far from where the kernel and the allocators map, so that their mappings lie as they would without ours.
+constexpr uintptr_t kPreferredBase = 0x3a00'0000'0000;
+constexpr uintptr_t kPreferredStride = uintptr_t{64} << 30;
+
+enum class Phase : uint32_t { Detached, Attaching, Attached };
+
+// A fork wipes this, and with it any lock that another thread held.
+struct Unforked {
+    uint32_t generation;
+    std::atomic<Phase> phase;
+    SleepingLock growth;  // guards `mapping` and `mappedBytes`
+};
+
+std::atomic<Unforked*> unforked;
+uint32_t generations;
+uint64_t imageId;
+uint32_t ringLimit;
+// Grown in place when possible. Otherwise it is a second, longer view of the same memory.
+std::atomic<uintptr_t> mapping;
+size_t mappedBytes;
+size_t firstMappingBytes;
+
+bool failed(long result) {
+    return result < 0;
+}
+
+Unforked* unforkedPage() {
+    if (Unforked* page = unforked.load(std::memory_order_acquire)) return page;
+    const size_t size = getauxval(AT_PAGESZ);
+    const long address = systemCall(SYS_mmap, kPreferredBase, size, PROT_READ | PROT_WRITE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (failed(address) || failed(systemCall(SYS_madvise, address, size, MADV_WIPEONFORK))) return nullptr;
+    Unforked* none = nullptr;
+    if (!unforked.compare_exchange_strong(none, reinterpret_cast<Unforked*>(address)))
+        systemCall(SYS_munmap, address, size);
+    return unforked.load();
+}
+
+// Growing a memfd past the limit on file size would kill the process with SIGXFSZ.
+uint32_t ringsAllowed() {
+    rlimit limit{};
+    systemCall(SYS_getrlimit, RLIMIT_FSIZE, &limit);
+    if (limit.rlim_cur < slotOffset(1)) return 0;
+    return static_cast<uint32_t>(
+        std::min<uint64_t>(kMaxRings, 1 + (limit.rlim_cur - slotOffset(1)) / slotBytes(1)));
+}
+
+ImageHeader* mapSharedMemory(long memory) {
+    ringLimit = ringsAllowed();
+    if (ringLimit == 0 || failed(systemCall(SYS_ftruncate, memory, slotOffset(ringLimit))) ||
+        failed(systemCall(SYS_fcntl, memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))) {
+        return nullptr;
+    }
+    const uintptr_t preferred = kPreferredBase + (generations % 64 + 1) * kPreferredStride;
+    const long address =
+        systemCall(SYS_mmap, preferred, slotOffset(0), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    if (failed(address)) return nullptr;
+    systemCall(SYS_madvise, address, slotOffset(0), MADV_DONTDUMP);
+    mapping = static_cast<uintptr_t>(address);
+    firstMappingBytes = mappedBytes = slotOffset(0);
+    auto* header = reinterpret_cast<ImageHeader*>(address);
+    return backWithMemory(header, header->description.command) ? header : nullptr;
+}
+
+// Blank memory takes the parent's place: libc's list of robust mutexes may still lead into it.
+void blankOut(uintptr_t address, size_t bytes) {
+    systemCall(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+}
+
+bool shareMemory(Hello& hello) {
+    const long memory = systemCall(SYS_memfd_create, "heapscape", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (failed(memory)) return false;
+    image.header = mapSharedMemory(memory);
+    if (image.header != nullptr) describeProcess(image.header->description);
+    hello.stamp = readClock(image.settings);
+    if (systemCall(SYS_getrandom, &imageId, sizeof imageId, GRND_NONBLOCK) != sizeof imageId)
+        imageId = hello.stamp;
+    hello.image = imageId |= 1;
+    hello.parentPid = static_cast<uint64_t>(systemCall(SYS_getppid));
+    const bool sent = image.header != nullptr && handOver(image.settings, hello, static_cast<int>(memory));
+    systemCall(SYS_close, memory);
+    return sent;
+}
+
+bool attachForkedChild(const Writer& self) {
+    ImageHeader* parent = image.header;
+    const uintptr_t parentMapping = mapping;
+    const size_t parentBytes = mappedBytes;
+    const size_t parentFirstBytes = firstMappingBytes;
+    const bool wasAlone = parent->rings == 1 && self.ring != nullptr && self.ring->lost == 0;
+    Hello hello{.forkedFrom = imageId,
+                .forkSerial = self.forkSerial,
+                .forkCalls = wasAlone ? self.calls : kUnknownCalls};
+    const bool wanted = isWanted() && parent->recording != Recording::Off;
+    const bool attached = wanted && !image.sandboxed && shareMemory(hello);
+    if (wanted && !attached) parent->unrecordedChildren.fetch_add(1);
+    blankOut(reinterpret_cast<uintptr_t>(parent), parentFirstBytes);
+    blankOut(parentMapping, parentBytes);
+    return attached;
+}
+
+bool growTo(size_t bytes) {
+    if (bytes <= mappedBytes) return true;
+    const bool isFirst = mapping == reinterpret_cast<uintptr_t>(image.header);
+    if (!failed(systemCall(SYS_mremap, mapping.load(), mappedBytes, bytes, 0))) {
+        if (isFirst) firstMappingBytes = bytes;
+    } else {
+        // An old size of 0 asks for another view. Double, so that views stay few.
+        bytes = std::min(2 * bytes, slotOffset(ringLimit));
+        const long view = systemCall(SYS_mremap, mapping.load(), 0, bytes, MREMAP_MAYMOVE);
+        if (failed(view)) return false;
+        mapping = static_cast<uintptr_t>(view);
+    }
+    mappedBytes = bytes;
+    return true;
+}
+
+Ring* ringAt(uint32_t index) {
+    return reinterpret_cast<Ring*>(mapping.load(std::memory_order_acquire) + slotOffset(index));
+}
+
+}  // namespace
+
+bool attachImage(Writer& self) {
+    Unforked* page = loadSettings() ? unforkedPage() : nullptr;
+    Phase phase = Phase::Detached;
+    if (page == nullptr) {
+        stopRecording();
+    } else if (page->phase.compare_exchange_strong(phase, Phase::Attaching)) {
+        Hello hello;
+        image.pid = systemCall(SYS_getpid);
+        if (generations == 0 ? isWanted() && shareMemory(hello) : attachForkedChild(self)) {
+            image.currentGeneration = &page->generation;
+            page->generation = ++generations;
+            joinImage(self);
+            self.introducing = true;
+            announceModules(self);
+            self.introducing = false;
+        } else {
+            stopRecording();
+        }
+        page->phase = Phase::Attached;
+    } else {
+        while (page->phase != Phase::Attached) systemCall(SYS_sched_yield);
+        if (!image.off) joinImage(self);
+    }
+    return !image.off;
+}
+
+void stopRecording() {
+    image.off.store(true, std::memory_order_relaxed);
+}
+
+bool hasImage() {
+    return !image.off && image.currentGeneration != nullptr && *image.currentGeneration != 0 &&
+           image.header->recording != Recording::Off;
+}
+
+bool ownsImage() {
+    return hasImage() && image.pid == systemCall(SYS_getpid);
+}
+
+Ring* claimRing(uint32_t& index) {
+    std::atomic<uint32_t>& rings = image.header->rings;
+    const uint32_t existing = rings.load(std::memory_order_acquire);
+    for (index = 0; index < existing; ++index) {
+        RingUse free = RingUse::Free;
+        Ring* ring = ringAt(index);
+        if (ring->use.load(std::memory_order_relaxed) == free &&
+            ring->use.compare_exchange_strong(free, RingUse::Claimed))
+            return ring;
+    }
+    SleepingLock& growth = unforked.load()->growth;
+    growth.lock();
+    index = rings;
+    Ring* ring = index < ringLimit && growTo(slotOffset(index + 1)) ? ringAt(index) : nullptr;
+    if (ring != nullptr && !backWithMemory(ring, ring + 1)) ring = nullptr;
+    if (ring != nullptr) {
+        ring->use = RingUse::Claimed;
+        rings = index + 1;
+    }
+    growth.unlock();
+    return ring;
+}
+
+bool backWithMemory(const void* begin, const void* end) {
+    const uintptr_t first = reinterpret_cast<uintptr_t>(begin) & ~(getauxval(AT_PAGESZ) - 1);
+    const long result =
+        systemCall(SYS_madvise, first, reinterpret_cast<uintptr_t>(end) - first, MADV_POPULATE_WRITE);
+    // Kernels before 5.14 lack the advice, and a seccomp filter may refuse it.
+    return result != -ENOMEM && result != -EFAULT;
+}
+
+}  // namespace heapscape::probe

@@ -1,0 +1,35 @@
+// The probe's state for the whole process image: its settings, and the memory shared with the collector.
+// Constant-initialised and never torn down, since malloc is called before constructors and after
+// destructors. A forked child finds `*currentGeneration` wiped, whether or not fork handlers ran, and
+// attaches afresh before it touches a ring.
+#pragma once
+
+#include "recorder/probe/ring_writer.h"
+
+namespace heapscape::probe {
+
+struct Image {
+    std::atomic<bool> off{false};        // for good: there is no collector, or it has gone or finished
+    std::atomic<bool> sandboxed{false};  // by a seccomp filter of the program's own
+    Settings settings{};
+    ImageHeader* header = nullptr;
+    uint32_t* currentGeneration = nullptr;
+    long pid = 0;
+};
+
+[[gnu::visibility("hidden")]] extern Image image;
+
+// Makes sure that this process has its own shared memory, and joins `self`, which has entered, to it.
+bool attachImage(Writer& self);
+void stopRecording();
+// Whether this memory, be it ours or borrowed by vfork, holds an image that is still being recorded.
+bool hasImage();
+// False in a vfork child, which borrows its parent's memory and must change nothing in it.
+bool ownsImage();
+
+// A ring that no thread uses, in the state Claimed; null if there is no memory for one.
+Ring* claimRing(uint32_t& index);
+// Has the kernel provide the pages now, so that a shortage is an answer and not a SIGBUS.
+bool backWithMemory(const void* begin, const void* end);
+
+}  // namespace heapscape::probe

@@ -1,0 +1,149 @@
+#include "recorder/probe/modules.h"
+
+#include <sys/auxv.h>
+
+#include <algorithm>
+
+#include "recorder/probe/loader.h"
+
+namespace heapscape::probe {
+
+std::atomic<uintptr_t> knownCode[kKnownCodeSlots];
+
+namespace {
+
+constexpr size_t kMaxModules = 4096;
+constexpr size_t kMaxPath = 4096;
+
+struct Announced {
+    const link_map* object;
+    uintptr_t begin;
+};
+
+SleepingLock lock;  // guards `announced` and its counts
+Announced announced[kMaxModules];
+size_t count;
+size_t startupCount;  // these come first, and are never unloaded
+std::atomic<uint32_t> unloads;
+std::atomic<bool> loaderHasAllocated;
+const link_map* loader;
+char executable[kMaxPath];
+
+void findBuildId(uintptr_t notes, const Elf64_Phdr& header, ModuleRecord& record) {
+    const size_t alignment = header.p_align == 8 ? 8 : 4;
+    const auto padded = [&](size_t size) { return (size + alignment - 1) / alignment * alignment; };
+    if (!isReadable(notes) || !isReadable(notes + header.p_memsz - 1)) return;
+    for (size_t offset = 0; offset + sizeof(Elf64_Nhdr) <= header.p_memsz;) {
+        const auto& note = *reinterpret_cast<const Elf64_Nhdr*>(notes + offset);
+        const size_t contents = offset + padded(sizeof note + note.n_namesz);
+        offset = contents + padded(note.n_descsz);
+        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof "GNU" && offset <= header.p_memsz) {
+            record.buildIdBytes = std::min<size_t>(note.n_descsz, sizeof record.buildId);
+            std::memcpy(record.buildId, reinterpret_cast<const void*>(notes + contents), record.buildIdBytes);
+        }
+    }
+}
+
+// Returns the module's first address, or 0 if the collector was not told.
+uintptr_t send(Writer& self, const link_map* object) {
+    const AddressRange extent = extentOf(object);
+    ModuleRecord record{
+        headOf(RecordKind::ModuleLoaded, 0), object->l_addr, raw(extent.begin), raw(extent.end), 0, {}};
+    for (const Elf64_Phdr& header : programHeaders(object)) {
+        if (header.p_type == PT_NOTE) findBuildId(object->l_addr + header.p_vaddr, header, record);
+    }
+    const char* path = object == firstObject() ? executablePath() : object->l_name;
+    return record.end != 0 && writeRecord(self, record, path, kMaxPath) ? record.begin : 0;
+}
+
+bool announce(Writer& self, const link_map* object) {
+    if (std::any_of(announced, announced + count,
+                    [&](const Announced& known) { return known.object == object; }))
+        return true;
+    const uintptr_t begin = count < kMaxModules ? send(self, object) : 0;
+    if (begin != 0) announced[count++] = {object, begin};
+    return begin != 0;
+}
+
+void forgetKnownCode() {
+    for (std::atomic<uintptr_t>& slot : knownCode) slot.store(0, std::memory_order_relaxed);
+}
+
+void announceUnloads(Writer& self) {
+    for (size_t i = count; i-- > startupCount;) {
+        if (objectAt(announced[i].begin) == announced[i].object) continue;
+        // Should the record be lost, the counts never agree again, and stacks are always sent as copies.
+        unloads.fetch_add(1);
+        writeValue(self, RecordKind::ModuleUnloaded, announced[i].begin);
+        announced[i] = announced[--count];
+        forgetKnownCode();
+    }
+}
+
+}  // namespace
+
+void announceModules(Writer& self) {
+    // After a fork, the thread that held the lock may be gone, and the loader's list may be in mid-change.
+    lock.unlock();
+    lock.lock();
+    unloads = 0;
+    forgetKnownCode();
+    if (startupCount == 0) {
+        for (const link_map* object = firstObject(); object != nullptr; object = object->l_next) {
+            if (extentOf(object).contains(Address{_r_debug.r_brk})) loader = object;
+            announce(self, object);
+        }
+        startupCount = count;
+    } else {
+        count = startupCount;
+        for (size_t i = 0; i < count; ++i) send(self, announced[i].object);
+    }
+    lock.unlock();
+}
+
+bool announceCode(Writer& self, uintptr_t pc) {
+    if (isKnownCode(pc)) return true;
+    const link_map* object = objectAt(pc);
+    if (object == nullptr || object == loader) return object != nullptr;
+    lock.lock();
+    const uintptr_t granule = pc / machine::kProtectionGranule;
+    // Asked again: a word of the stack may be left over from a module that went while we waited.
+    if (objectAt(pc) == object && announce(self, object)) {
+        knownCode[granule % kKnownCodeSlots].store(granule, std::memory_order_release);
+    }
+    lock.unlock();
+    return true;
+}
+
+void announceCodeAmong(Writer& self, const uintptr_t* words, size_t wordCount) {
+    if (!loaderHasAllocated.load(std::memory_order_relaxed)) return;
+    for (size_t i = 0; i < wordCount; ++i) {
+        // Libraries are mapped far up; this passes over most small numbers.
+        if (words[i] >> 32 != 0 && words[i] >> machine::kAddressBits == 0) announceCode(self, words[i]);
+    }
+}
+
+void noticeCaller(Writer& self, uintptr_t pc) {
+    if (objectAt(pc) != loader) {
+        announceCode(self, pc);
+        return;
+    }
+    loaderHasAllocated.store(true, std::memory_order_relaxed);
+    lock.lock();
+    announceUnloads(self);
+    lock.unlock();
+}
+
+uint32_t moduleUnloads() {
+    return unloads.load(std::memory_order_acquire);
+}
+
+const char* executablePath() {
+    // With no interpreter's address, the loader itself was run, and is what /proc would name.
+    const bool known =
+        executable[0] != 0 ||
+        (getauxval(AT_BASE) != 0 && systemCall(SYS_readlink, "/proc/self/exe", executable, kMaxPath - 1) > 0);
+    return known ? executable : reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+}
+
+}  // namespace heapscape::probe

@@ -1,0 +1,68 @@
+// What an allocator calls to be recorded. The shim and the instrumented allocators link this statically.
+//
+// The probe takes nothing from the heap, keeps no descriptor, starts no thread and leaves errno alone.
+// It starts itself on first use, and does next to nothing when no collector is listening. It never
+// calls back into the allocator, except through the two hooks at the end.
+//
+// The order across threads is exact provided that a release is reported before the block can be
+// reused, an allocation after the block is obtained, and a realloc on both sides. Report each call of
+// the program once: a realloc built on malloc and free reports neither of them.
+#pragma once
+
+#include <cstddef>
+
+#include "formats/event.h"
+#include "formats/note_kind.h"
+
+namespace heapscape::probe {
+
+// Where the program called from: the start of a stack walk.
+struct CallSite {
+    uintptr_t pc;
+    uintptr_t sp;
+    uintptr_t fp;
+};
+
+// Use it in the exported function itself, or in one that is always inlined there.
+#define HEAPSCAPE_CALL_SITE()                                                               \
+    (::heapscape::probe::CallSite{reinterpret_cast<uintptr_t>(__builtin_return_address(0)), \
+                                  reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()),       \
+                                  *static_cast<const uintptr_t*>(__builtin_frame_address(0))})
+
+struct Allocation {
+    Op op;
+    const void* block;  // null if the call failed
+    size_t size;
+    size_t usable;
+    ArenaId arena = ArenaId::None;
+    size_t alignment = 0;
+};
+
+inline void allocated(const Allocation& allocation, const CallSite& site);
+inline void releasing(Op op, const void* block);  // block is not null
+// For realloc of a block that is not null, including one that fails or frees. Otherwise: allocated().
+inline void resizing(const void* block, size_t usable);
+inline void resized(const void* oldBlock, const Allocation& allocation, const CallSite& site);
+
+// formats/note_kind.h says what the arguments mean. Report a Map after the range is obtained, an Unmap
+// before it is given up, and a Purge after it succeeded. May be called with the allocator's locks held.
+void note(NoteKind kind, ArenaId arena, const void* address, size_t size, uint64_t value = 0,
+          const char* text = nullptr);
+
+struct AllocatorInfo {
+    const char* name;
+    const char* version;
+    const char* path;    // null for the library that holds the probe
+    const char* arenas;  // property::kArenas, or null if it has none
+    const char* maps;    // property::kMaps, or null if it reports none
+};
+
+// Hooks, defined by the library that links the probe. describeAllocator() must not allocate or lock.
+AllocatorInfo describeAllocator();
+// Called about ten times a second and at exit, at the end of allocated() or releasing(), so those must
+// be called with no lock held. Sends Counter notes; those that have not changed may be left out.
+void reportCounters();
+
+}  // namespace heapscape::probe
+
+#include "recorder/probe/fast_path.h"

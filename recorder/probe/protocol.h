@@ -1,0 +1,168 @@
+// The memory that a process image shares with the collector: a header, then one slot for each ring.
+// The probe makes it as a sealed memfd and sends it once, with a Hello, over a Unix socket. The collector
+// trusts nothing in it. Both sides come from the same build, so none of this is a stable format.
+//
+// Order. If one call must precede another (a free, and the reuse of its block), the first is published
+// before the second is stamped, and has the smaller stamp. So the collector reads the clock, then the
+// heads, and merges by stamp up to that reading; a stalled thread holds nobody up.
+//
+// The gate. A fenced clock read costs more than all the rest of a record, and a shared counter more
+// still once two threads are busy. So a thread that finds itself alone puts its id in `gate`, takes one
+// stamp, and reuses it while the id stays there. Every thread that takes a stamp then clears another's
+// id, and so does the collector between reading the clock and the heads.
+#pragma once
+
+#include <pthread.h>
+
+#include "formats/note_kind.h"
+#include "recorder/probe/records.h"
+#include "recorder/probe/rule_table.h"
+#include "recorder/probe/system.h"
+
+namespace heapscape::probe {
+
+constexpr uint64_t kProtocolVersion = 1;
+
+// Holds the fields of Settings in decimal, each followed by a space, and then the libraries that
+// `record` put in front of LD_PRELOAD.
+constexpr const char* kSettingsVariable = "HEAPSCAPE_RECORD";
+
+struct Settings {
+    uint64_t socket;    // its abstract name is "heapscape-" and these eight bytes in hex
+    uint64_t token[2];  // proves that the sender could read the environment
+    uint64_t collectorUser;
+    uint64_t onlyPid;       // 0 to follow children
+    uint64_t stacks;        // a StackChoice
+    uint64_t cycleCounter;  // 1 if the kernel trusts it across processors; else stamps are CLOCK_MONOTONIC
+    uint64_t maxWait;       // nanoseconds that a full ring may hold a thread up
+    uint64_t exitWait;      // nanoseconds that exit may wait for a last sample
+};
+
+enum StackChoice : uint64_t { kNoStacks, kSampledStacks, kAllStacks };
+
+// A stack is taken about once in 32 allocations, and once per 128 KiB.
+constexpr uint64_t kSamplePeriod = 128 << 10;
+constexpr uint64_t kSampleBias = kSamplePeriod / 32;
+
+struct SocketName {
+    constexpr explicit SocketName(uint64_t number) {
+        for (unsigned digit = 0; digit < 16; ++digit)
+            bytes[11 + digit] = "0123456789abcdef"[number >> 4 * digit & 15];
+    }
+    char bytes[28] = "\0heapscape-";
+};
+
+inline uint64_t readClock(const Settings& settings) {
+    return settings.cycleCounter != 0 ? machine::cycleCounter() : raw(monotonicTime());
+}
+
+// Start and Stop come from `heapscape start` and `heapscape stop`, without memory.
+enum class Request : uint64_t { Attach, Start, Stop };
+
+constexpr uint64_t kUnknownCalls = UINT64_MAX;
+
+struct Hello {
+    uint64_t version = kProtocolVersion;
+    uint64_t token[2] = {};
+    Request request = Request::Attach;
+    uint64_t image = 0;  // unique in the recording
+    uint64_t stamp = 0;
+    uint64_t parentPid = 0;
+    uint64_t forkedFrom = 0;             // an image, or 0
+    uint64_t forkSerial = 0;             // 0 if no fork handlers ran
+    uint64_t forkCalls = kUnknownCalls;  // how many calls a parent with one thread had made
+};
+
+// Filled before the Hello is sent. The strings end in a zero unless they fill their field.
+struct Description {
+    char allocator[32];
+    char version[64];
+    char arenas[16];
+    char maps[16];
+    char allocatorPath[1024];
+    char mallocOwner[1024];     // set if the program's malloc does not reach the probe
+    char extensionOwner[1024];  // set if mallctl belongs to another library than the allocator
+    char executable[4096];
+    char settings[4096];
+    uint64_t commandBytes;  // may exceed the field
+    char command[256 << 10];
+};
+
+enum class Recording : uint32_t { On, Paused, Off };
+
+struct ImageHeader {
+    alignas(128) std::atomic<uint32_t> gate;
+    // Written by the collector.
+    alignas(128) std::atomic<Recording> recording;
+    std::atomic<uint32_t> collectorLife;  // a robust futex: the kernel marks it when the collector dies
+    std::atomic<uint32_t> unloadsSeen;    // the rules are good only while this equals the probe's count
+    std::atomic<uint32_t> exitAnswered;
+    // Set by the collector, cleared by the probe.
+    std::atomic<uint32_t> countersWanted;
+    alignas(128) std::atomic<uint32_t> collectorAsleep;
+    // Written by the probe.
+    alignas(128) std::atomic<uint32_t> rings;
+    std::atomic<uint32_t> exiting;
+    std::atomic<uint32_t> execsUnderWay;
+    std::atomic<uint32_t> unrecordedChildren;  // forked, but not attached
+    std::atomic<uint32_t> programsSpawned;     // by posix_spawn or vfork, so each owes the collector a Hello
+    std::atomic<uint64_t> lostWithoutRing;
+
+    Description description;
+    RuleTable rules;
+};
+
+// One frame of a thread's last stack; see stack_walk.cpp.
+struct WalkedFrame {
+    uintptr_t sp;
+    uintptr_t pc;
+    uintptr_t fp;      // 0 unless stepping out of this frame needs it
+    uintptr_t fpSlot;  // where on the stack fp was saved; 0 if it was still in its register
+};
+
+enum class RingUse : uint32_t { Free, Claimed, Owned };
+
+// Head and tail count words and never wrap. A record starts at its position modulo the capacity and runs
+// straight on, into spare room past the end if need be. What lies below the head is complete.
+struct Ring {
+    alignas(128) std::atomic<uint64_t> head;
+    std::atomic<uint64_t> lost;
+    alignas(128) std::atomic<uint64_t> tail;
+    std::atomic<uint32_t> writerAsleep;
+    alignas(128) std::atomic<RingUse> use;  // the collector frees it, once `life` shows its thread gone
+    pthread_mutex_t life;                   // robust, and held by that thread for good
+
+    // The probe's own.
+    alignas(128) uint64_t backedWords;
+    WalkedFrame lastStack[kMaxStackDepth];  // outermost first
+    WalkedFrame newFrames[kMaxStackDepth];  // innermost first
+
+    uint64_t* words() { return reinterpret_cast<uint64_t*>(this + 1); }
+};
+
+constexpr uint32_t kMaxRings = 32768;
+constexpr uint32_t kMaxRecordWords = (192 << 10) / sizeof(uint64_t);
+
+// The first ring is larger: most programs allocate mostly on one thread.
+constexpr uint64_t ringWords(uint32_t index) {
+    return (index == 0 ? 4 << 20 : 512 << 10) / sizeof(uint64_t);
+}
+// Parts of the file are mapped one by one, so each is a multiple of every page size.
+constexpr size_t roundedForMapping(size_t bytes) {
+    constexpr size_t kLargestPage = 64 << 10;
+    return (bytes + kLargestPage - 1) / kLargestPage * kLargestPage;
+}
+constexpr size_t slotBytes(uint32_t index) {
+    return roundedForMapping(sizeof(Ring) + (ringWords(index) + kMaxRecordWords) * sizeof(uint64_t));
+}
+constexpr size_t slotOffset(uint32_t index) {
+    return roundedForMapping(sizeof(ImageHeader)) +
+           (index == 0 ? 0 : slotBytes(0) + (index - 1) * slotBytes(1));
+}
+
+// Wakes the collector, unless it is awake.
+inline void ringDoorbell(ImageHeader& header) {
+    if (header.collectorAsleep.exchange(0) != 0) wakeAll(header.collectorAsleep);
+}
+
+}  // namespace heapscape::probe

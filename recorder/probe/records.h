@@ -1,0 +1,103 @@
+// What a thread writes into its ring: records of whole words, each beginning with a RecordHead.
+// A record takes the stamp of the last Stamp record before it in the same ring.
+#pragma once
+
+#include <cstddef>
+
+#include "formats/event.h"
+
+namespace heapscape::probe {
+
+enum class RecordKind : uint8_t {
+    Stamp = 1,       // ValueRecord: the clock
+    Allocation,      // AllocationRecord
+    Release,         // ValueRecord: the block
+    Resizing,        // ResizingRecord: a realloc begins
+    Resized,         // AllocationRecord, then a word with the old block
+    Stack,           // StackRecord, for the next allocation
+    StackCopy,       // StackCopyRecord, for the next allocation
+    Pool,            // the head, then a name: the next allocation or release belongs to that pool
+    Note,            // NoteRecord
+    ThreadStart,     // ValueRecord: the kernel's id; then the thread's name
+    Gap,             // ValueRecord: the ring's total of lost calls
+    ModuleLoaded,    // ModuleRecord
+    ModuleUnloaded,  // ValueRecord: its first address
+    Forking,         // ValueRecord: the fork's serial number
+    Forked,          // ValueRecord: the same
+};
+
+struct RecordHead {
+    RecordKind kind : 8;
+    uint64_t detail : 8;  // an Op or a NoteKind
+    uint64_t alignmentLog2 : 8;
+    uint64_t arena : 16;
+    uint64_t words : 24;  // of the whole record
+};
+
+struct ValueRecord {
+    RecordHead head;
+    uint64_t value;
+};
+
+struct AllocationRecord {
+    RecordHead head;
+    uint64_t block;
+    uint64_t size;
+    uint64_t usable;
+    uint64_t caller;
+};
+
+struct ResizingRecord {
+    RecordHead head;
+    uint64_t block;
+    uint64_t usable;
+};
+
+constexpr uint32_t kMaxStackDepth = 512;
+
+// Followed by return addresses, innermost first. The stack goes on with the outermost `shared` frames of
+// the ring's last stack; a stack that is cut short, or sent as a copy, has none to share with the next.
+struct StackRecord {
+    RecordHead head;
+    uint32_t shared;
+    uint32_t cutShort;
+};
+
+// Followed by the `walked` return addresses inside of pc, and then by the stack's words from sp up.
+struct StackCopyRecord {
+    RecordHead head;
+    uint64_t walked;
+    uint64_t pc;
+    uint64_t sp;
+    uint64_t fp;
+};
+
+// Followed by its text. Text is padded with zeros to whole words.
+struct NoteRecord {
+    RecordHead head;
+    uint64_t address;
+    uint64_t size;
+    uint64_t value;
+};
+
+// Followed by the path.
+struct ModuleRecord {
+    RecordHead head;
+    uint64_t bias;
+    uint64_t begin;
+    uint64_t end;
+    uint64_t buildIdBytes;
+    uint8_t buildId[64];
+};
+
+template <typename Record>
+constexpr uint32_t kWordsIn = sizeof(Record) / sizeof(uint64_t);
+
+constexpr RecordHead headOf(RecordKind kind, size_t words, uint8_t detail = 0, ArenaId arena = ArenaId::None,
+                            uint64_t alignmentLog2 = 0) {
+    return {kind, detail, alignmentLog2 & 0xff, raw(arena), words & 0xffffff};
+}
+
+static_assert(sizeof(RecordHead) == sizeof(uint64_t));
+
+}  // namespace heapscape::probe

@@ -1,0 +1,175 @@
+#include "recorder/probe/ring_writer.h"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "recorder/probe/image.h"
+
+namespace heapscape::probe {
+
+__thread Writer writer;
+
+namespace {
+
+// What may have to be written ahead of any record: a stamp and a gap.
+constexpr uint32_t kPreambleWords = 2 * kWordsIn<ValueRecord>;
+constexpr uint64_t kBackingStep = (32 << 10) / sizeof(uint64_t);
+constexpr uint64_t kWorthwhileClaimWords = 128;
+constexpr uint32_t kMaxPatience = 4096;
+constexpr uint32_t kCallsBetweenRetries = 1024;
+
+void putValue(Writer& self, RecordKind kind, uint64_t value) {
+    put(nextRecord(self), ValueRecord{headOf(kind, kWordsIn<ValueRecord>), value});
+    self.head += kWordsIn<ValueRecord>;
+}
+
+// See "The gate" in protocol.h. A thread that keeps losing the gate claims it ever more rarely.
+void stamp(Writer& self) {
+    std::atomic<uint32_t>& gate = self.header->gate;
+    if (self.claimedGate) {
+        const bool paidOff = self.head - self.claimedAt >= kWorthwhileClaimWords;
+        self.untilClaim = self.patience = paidOff ? 0 : std::min(2 * self.patience + 8, kMaxPatience);
+    }
+    self.claimedGate = self.untilClaim == 0;
+    if (self.claimedGate) {
+        gate.exchange(self.id);
+        self.claimedAt = self.head;
+    } else {
+        --self.untilClaim;
+    }
+    const uint64_t now = readClock(image.settings);
+    const uint32_t holder = machine::onceKnown(&gate, now)->load(std::memory_order_acquire);
+    if (holder != 0 && holder != self.id) gate.store(0, std::memory_order_release);
+    putValue(self, RecordKind::Stamp, now);
+}
+
+bool collectorIsDead(const ImageHeader& header) {
+    return (header.collectorLife.load(std::memory_order_relaxed) & FUTEX_OWNER_DIED) != 0;
+}
+
+bool waitForRoom(Writer& self, uint64_t words) {
+    Ring& ring = *self.ring;
+    // Once it has given up, a thread stays out until the collector has caught up with it.
+    const uint64_t needed = self.dropping ? self.mask + 1 : words;
+    const auto fits = [&] { return self.head + needed <= ring.tail.load() + self.mask + 1; };
+    if (!fits() && !self.dropping) {
+        const Nanoseconds deadline = monotonicTime() + Nanoseconds{image.settings.maxWait};
+        for (Nanoseconds now = monotonicTime(); now < deadline; now = monotonicTime()) {
+            ring.writerAsleep.store(1);
+            if (fits() || collectorIsDead(*self.header) || self.header->recording != Recording::On) break;
+            ringDoorbell(*self.header);
+            sleepWhile(ring.writerAsleep, 1, std::min(deadline - now, milliseconds(20)));
+        }
+    }
+    self.dropping = !fits();
+    if (self.dropping && collectorIsDead(*self.header)) stopRecording();
+    return !self.dropping;
+}
+
+bool makeRoom(Writer& self, uint64_t words) {
+    self.limit = 0;
+    if (!waitForRoom(self, words)) return false;
+    Ring& ring = *self.ring;
+    const uint64_t capacity = self.mask + 1;
+    const uint64_t tail = ring.tail.load(std::memory_order_acquire);
+    if (self.head - tail > capacity / 4) ringDoorbell(*self.header);
+    const uint64_t limit = std::min(tail + capacity, self.head + words + kBackingStep);
+    // A ring takes memory only as far as it has been used.
+    if (const uint64_t reach = (self.head & self.mask) + (limit - self.head); reach > ring.backedWords) {
+        const uint64_t backed = std::min(reach, capacity + kMaxRecordWords);
+        if (!backWithMemory(ring.words() + ring.backedWords, ring.words() + backed)) return false;
+        ring.backedWords = backed;
+    }
+    self.limit = limit;
+    return true;
+}
+
+void holdForLife(pthread_mutex_t& mutex) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&mutex, &attributes);
+    pthread_mutex_lock(&mutex);
+}
+
+bool attachThread(Writer& self) {
+    uint32_t index = 0;
+    Ring* ring = self.untilRetry == 0 ? claimRing(index) : nullptr;
+    if (ring == nullptr) {
+        self.untilRetry = self.untilRetry == 0 ? kCallsBetweenRetries : self.untilRetry - 1;
+        return false;
+    }
+    holdForLife(ring->life);
+    ring->use.store(RingUse::Owned, std::memory_order_release);
+    self.ring = ring;
+    self.id = index + 1;
+    self.mask = ringWords(index) - 1;
+    self.head = ring->head.load(std::memory_order_relaxed);
+    self.lossReported = ring->lost.load(std::memory_order_relaxed);
+    char name[16] = {};
+    systemCall(SYS_prctl, PR_GET_NAME, name);
+    const auto systemId = static_cast<uint64_t>(systemCall(SYS_gettid));
+    const bool wasIntroducing = std::exchange(self.introducing, true);
+    writeRecord(self, ValueRecord{headOf(RecordKind::ThreadStart, 0), systemId}, name, sizeof name);
+    self.introducing = wasIntroducing;
+    return true;
+}
+
+bool belongsToThisImage(const Writer& self) {
+    return self.header != nullptr && *self.currentGeneration == self.generation;
+}
+
+}  // namespace
+
+void joinImage(Writer& self) {
+    self = {};
+    self.busy = true;
+    self.header = image.header;
+    self.currentGeneration = image.currentGeneration;
+    self.generation = *image.currentGeneration;
+}
+
+bool isRecording(Writer& self) {
+    if (image.off.load(std::memory_order_relaxed)) return false;
+    if (!belongsToThisImage(self) && !attachImage(self)) return false;
+    const Recording recording = self.header->recording.load(std::memory_order_acquire);
+    if (recording == Recording::Off) stopRecording();
+    const bool wanted = recording == Recording::On || (recording == Recording::Paused && self.introducing);
+    return wanted && (self.ring != nullptr || attachThread(self));
+}
+
+bool openRecords(Writer& self, uint32_t words) {
+    if (!isRecording(self)) return false;
+    if (!hasRoom(self, words + kPreambleWords) && !makeRoom(self, words + kPreambleWords)) return false;
+    if (!self.claimedGate || !holdsGate(self)) stamp(self);
+    if (const uint64_t lost = self.ring->lost.load(std::memory_order_relaxed); lost != self.lossReported) {
+        putValue(self, RecordKind::Gap, self.lossReported = lost);
+    }
+    return true;
+}
+
+void countLostCall(Writer& self) {
+    if (image.off.load(std::memory_order_relaxed) || !belongsToThisImage(self)) return;
+    if (self.header->recording.load(std::memory_order_relaxed) != Recording::On) return;
+    (self.ring != nullptr ? self.ring->lost : self.header->lostWithoutRing).fetch_add(1);
+}
+
+bool writeRecord(Writer& self, RecordHead head, const void* record, size_t bytes, const char* text,
+                 size_t maxText) {
+    const size_t textBytes = text == nullptr ? 0 : strnlen(text, maxText);
+    const auto words = static_cast<uint32_t>((bytes + textBytes + sizeof(uint64_t) - 1) / sizeof(uint64_t));
+    if (!openRecords(self, words)) return false;
+    uint64_t* place = nextRecord(self);
+    place[words - 1] = 0;
+    std::memcpy(place, record, bytes);
+    if (textBytes != 0) std::memcpy(place + bytes / sizeof(uint64_t), text, textBytes);
+    head.words = words & 0xffffff;
+    put(place, head);
+    closeRecord(self, words);
+    return true;
+}
+
+}  // namespace heapscape::probe

@@ -1,0 +1,56 @@
+// The few services of the kernel that the probe and the collector both use. None touches errno.
+#pragma once
+
+#include <linux/futex.h>
+
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <ctime>
+
+#include "formats/types.h"
+#include "recorder/probe/machine.h"
+
+namespace heapscape::probe {
+
+using machine::systemCall;
+
+inline Nanoseconds monotonicTime() {
+    timespec now{};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return Nanoseconds{static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 +
+                       static_cast<uint64_t>(now.tv_nsec)};
+}
+
+// Sleeps while the word holds `value`, for `time` at most. Works across processes; may return early.
+inline void sleepWhile(const std::atomic<uint32_t>& word, uint32_t value, Nanoseconds time) {
+    const timespec timeout{static_cast<time_t>(raw(time) / 1'000'000'000),
+                           static_cast<long>(raw(time) % 1'000'000'000)};
+    systemCall(SYS_futex, &word, FUTEX_WAIT, value, &timeout);
+}
+
+inline void wakeAll(const std::atomic<uint32_t>& word) {
+    systemCall(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
+}
+
+// Asks the kernel, by a call that reads its argument before it rejects the request, and that no
+// seccomp filter forbids.
+inline bool isReadable(uintptr_t address) {
+    constexpr int kNoSuchRequest = -1;
+    const uintptr_t aligned = address & ~(machine::kWord - 1);
+    return aligned != 0 && systemCall(SYS_rt_sigprocmask, kNoSuchRequest, aligned, 0, 8) == -EINVAL;
+}
+
+// For the rare paths of the probe, which cannot use a lock that needs setting up.
+class SleepingLock {
+public:
+    void lock() {
+        while (held_.exchange(1, std::memory_order_acquire) != 0) sleepWhile(held_, 1, Nanoseconds{100'000});
+    }
+    void unlock() { held_.store(0, std::memory_order_release); }
+
+private:
+    std::atomic<uint32_t> held_{0};
+};
+
+}  // namespace heapscape::probe

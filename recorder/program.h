@@ -1,0 +1,26 @@
+// Finds out before anything starts whether a preloaded library can reach a program.
+#pragma once
+
+#include <cerrno>
+#include <filesystem>
+
+#include "formats/error.h"
+
+namespace heapscape::recorder {
+
+// The program cannot be run at all. The status is the one that a shell would give.
+class CannotRun : public Error {
+public:
+    CannotRun(const std::string& program, int cause);
+    static int statusFor(int cause) { return cause == ENOENT ? 127 : 126; }
+
+    int status;
+};
+
+// Looks through PATH as execvp does. Throws CannotRun.
+std::filesystem::path findProgram(const std::string& name);
+// Throws Error for a static, set-id or foreign program, or a script whose interpreter is one.
+void requireReachable(const std::filesystem::path& program);
+void requireSharedLibrary(const std::filesystem::path& library);
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,407 @@
+// A small block is touched in full. A large one is touched as far as the recording's page samples found
+// it resident: at once as far as the first sample of its life says, and further as later ones do. If it
+// falls between two samples it is touched in full, up to the most that the process ever had resident.
+#include "recorder/replay/script.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/wording.h"
+#include "formats/error.h"
+#include "formats/store/baseline.h"
+#include "formats/store/block_cursor.h"
+#include "formats/text.h"
+#include "recorder/replay/lasting_blocks.h"
+#include "recorder/replay/numbering.h"
+#include "recorder/replay/site_pool.h"
+
+namespace heapscape::replay {
+namespace {
+
+constexpr Bytes kLargeBlock{16 << 10};
+constexpr Nanoseconds kBusyBatch = milliseconds(10);
+constexpr Nanoseconds kIdleBatch = milliseconds(250);
+// More than one event can need, so that a batch never ends within one.
+constexpr uint32_t kSpareSteps = 16;
+
+struct LargeBlock {
+    AddressRange range;
+    EventNumber born;
+    uint64_t touchStep;
+    std::optional<Bytes> touched;  // once a sample has seen it
+};
+
+Bytes bytesWithin(const std::vector<AddressRange>& ranges, AddressRange block) {
+    Bytes bytes;
+    auto range = std::partition_point(ranges.begin(), ranges.end(),
+                                      [&](const AddressRange& other) { return other.end <= block.begin; });
+    for (; range != ranges.end() && range->begin < block.end; ++range)
+        bytes += std::min(range->end, block.end) - std::max(range->begin, block.begin);
+    return bytes;
+}
+
+// Other controls take pointers, or indices that meant something only in the recorded process.
+bool isRepeatable(std::string_view control) {
+    const auto endsIt = [&](std::string_view ending) { return control.ends_with(ending); };
+    return control.size() < kMaxControlName &&
+           std::ranges::any_of(
+               std::array{"background_thread", "background_threads", "thread.tcache.enabled",
+                          "thread.tcache.flush", "thread.idle", ".purge", ".decay", "_decay_ms"},
+               endsIt);
+}
+
+// The most that the process had resident or swapped.
+std::optional<Bytes> highestIntact(const Script& script, std::vector<PageSampleInfo> samples) {
+    const auto held = [](const PageSampleInfo& sample) { return sample.anonymous + sample.swapped; };
+    std::ranges::sort(samples, std::greater(), held);
+    for (const PageSampleInfo& sample : samples) {
+        if (held(sample) != Bytes{} && script.reader->isIntact(script.stream.id, sample)) return held(sample);
+    }
+    return std::nullopt;
+}
+
+class ScriptWriter {
+public:
+    ScriptWriter(Script& script, const Isolation& isolation)
+        : script_(script),
+          isolation_(isolation),
+          batch_{.end = script.stream.firstEvent, .time = script.stream.startTime},
+          cutTime_(batch_.time) {
+        for (const ThreadInfo& thread : script.reader->threads(script.stream.id)) {
+            if (static_cast<int64_t>(thread.systemId) == script.stream.pid && !mainThread_)
+                mainThread_ = thread.id;
+        }
+        if (mainThread_) lanes_.of(*mainThread_);
+        try {
+            samples_ = script.reader->pageSamples(script.stream.id);
+        } catch (const Damage&) {
+            hasDamagedSamples_ = true;
+        }
+        mostTouched_ = highestIntact(script, samples_).value_or(mostTouched_);
+    }
+
+    void addBaseline(const std::vector<BaselineBlock>& baseline) {
+        for (const BaselineBlock& block : baseline) {
+            const Event& event = block.allocation;
+            // A forked child's main thread has another id than the one that filled the main arena.
+            const bool isMain = event.arena == ArenaId{0} || (event.arena == ArenaId::None &&
+                                                              script_.stream.beginning == Beginning::Forked);
+            lane_ = isMain && mainThread_ ? LaneNumber{0} : lanes_.of(event.thread);
+            remember(event.returned, allocate(event, nullptr, Role::Baseline));
+            cutIfFull();
+        }
+        if (baseline.empty()) return;
+        depart(
+            fmt::format("The {} live at the start were made one after another, without the holes that "
+                        "their history had left, or any tuning calls of that time.",
+                        analysis::counted(baseline.size(), "block")));
+    }
+
+    void add(const Block& block) {
+        placements_.resize(block.events.size());
+        endsInBlock_.assign(block.events.size(), false);
+        for (size_t i = 0; i < block.events.size(); ++i) {
+            const Event& event = block.events[i];
+            if (event.releasedAgo != 0 && event.releases()) endsInBlock_[i - event.releasedAgo] = true;
+        }
+        walk(
+            block,
+            [&](const Event& event, EventNumber number, Nanoseconds) {
+                prefetchAfter(block.events, number - block.info.first);
+                add(event, number - block.info.first);
+            },
+            [&](const Note& note) { add(note); });
+    }
+
+    void finish() {
+        takeSamples(Nanoseconds{UINT64_MAX});
+        batch_.time = std::max(batch_.time, script_.stream.endTime);
+        cut();
+        script_.steps.flush();
+        script_.slots = slots_.count();
+        script_.lanes = lanes_.count();
+        if (hasDamagedSamples_) depart("Page samples are damaged, and were left out.");
+        if (samples_.empty()) depart("The trace has no residency, so every block was touched in full.");
+        departIf(unknownReleases_, "Skipped, for blocks that the trace never saw made: {}.", "release");
+        departIf(lostReleases_, "Freed when their address came back, since the release was lost: {}.",
+                 "block");
+        departIf(failedCalls_, "Skipped, because they failed in the recorded run: {}.", "call");
+        departIf(operatorNews_, "Played as malloc and free: {} of operator new.", "call");
+        departIf(skippedControls_, "Skipped, since they mean nothing in another process: {}.",
+                 "mallctl call");
+        departIf(lanes_.threadsWithoutLane(), "Played by the main thread, since 4,096 were running: {}.",
+                 "thread");
+        if (script_.stream.hasGaps)
+            depart("The trace has gaps, and the calls that were lost are not replayed.");
+    }
+
+    void depart(std::string sentence) { script_.departures.push_back(std::move(sentence)); }
+
+private:
+    void departIf(uint64_t count, std::string_view pattern, const std::string& noun) {
+        if (count != 0) depart(fmt::format(fmt::runtime(pattern), analysis::counted(count, noun)));
+    }
+
+    void emit(Step step) {
+        step.lane = lane_;
+        script_.steps.add(step);
+        ++batch_.steps;
+    }
+
+    void cut() {
+        if (!script_.batches.empty()) script_.batches.back().liveRises = live_ > liveAtCut_;
+        script_.batches.push_back(batch_);
+        batch_ = {.end = batch_.end, .time = batch_.time};
+        cutTime_ = batch_.time;
+        liveAtCut_ = live_;
+    }
+
+    void cutIfFull() {
+        if (batch_.steps >= kOrderedSteps - kSpareSteps) cut();
+    }
+
+    // A peak lies just before a release.
+    void cutAtHeight() {
+        constexpr uint64_t kLeastRise = 64 << 10;
+        highestLive_ = std::max(highestLive_, live_);
+        if (live_ > liveAtCut_ + std::max(kLeastRise, liveAtCut_ / 200) && live_ > highestLive_ / 2) cut();
+    }
+
+    void add(const Event& event, size_t index) {
+        takeSamples(Nanoseconds{UINT64_MAX});
+        lane_ = lanes_.of(event.thread);
+        const Placement* old = nullptr;
+        if (event.released != Address{}) {
+            cutAtHeight();
+            old = event.releasedAgo != 0 ? &placements_[index - event.releasedAgo] : recall(event);
+            if (!old) ++unknownReleases_;
+        }
+        if (event.allocates()) {
+            operatorNews_ += event.op == Op::New || event.op == Op::NewArray ? 1 : 0;
+            if (script_.stream.hasGaps) releaseLost(event.returned);
+            placements_[index] = allocate(event, old, Role::Event);
+            if (!endsInBlock_[index]) remember(event.returned, placements_[index]);
+        } else if (old && event.releases()) {
+            release(*old, Role::Event);
+        } else {
+            if (!isFree(event.op) && !event.releases()) ++failedCalls_;
+            emit(Step{.size = old && old->poolOffset != kNotPooled ? old->poolOffset : 0,
+                      .slot = old ? old->slot : 0,
+                      .action = old ? Action::Peek : Action::Skip,
+                      .role = Role::Event});
+        }
+        batch_.end += 1;
+        cutIfFull();
+    }
+
+    [[gnu::always_inline]] void prefetchAfter(std::span<const Event> events, size_t index) {
+        constexpr size_t kAhead = 12;
+        if (index + 2 * kAhead >= events.size()) return;
+        const auto keyAt = [&](size_t at) {
+            const Event& event = events[at];
+            if (event.released != Address{} && event.releasedAgo == 0) return event.released;
+            return endsInBlock_[at] ? Address{} : event.returned;
+        };
+        lasting_.prefetchHead(keyAt(index + 2 * kAhead));
+        lasting_.prefetchEntry(keyAt(index + kAhead));
+    }
+
+    const Placement* recall(const Event& event) {
+        return event.releases() ? lasting_.take(event.released) : lasting_.find(event.released);
+    }
+
+    void remember(Address address, Placement placement) {
+        releaseLost(address);
+        lasting_.add(address, placement);
+    }
+
+    void releaseLost(Address address) {
+        const Placement* placement = lasting_.take(address);
+        if (placement == nullptr) return;
+        release(*placement, Role::Internal);
+        ++lostReleases_;
+    }
+
+    void forget(Placement placement) {
+        live_ -= raw(placement.size);
+        if (placement.size >= kLargeBlock) large_.erase(placement.slot);
+    }
+
+    void release(Placement placement, Role role) {
+        forget(placement);
+        if (placement.poolOffset != kNotPooled) {
+            emit(Step{
+                .size = placement.poolOffset, .slot = placement.slot, .action = Action::Peek, .role = role});
+            if (!pool_.giveBack({placement.slot, placement.poolOffset})) return;
+            role = Role::Internal;
+        }
+        emit(Step{.slot = placement.slot, .action = Action::Free, .role = role});
+        slots_.giveBack(lane_, placement.slot);
+    }
+
+    Placement allocate(const Event& event, const Placement* old, Role role) {
+        const bool pooled = isolation_ && event.size <= SitePool::kLargestBlock &&
+                            event.alignmentLog2 <= SitePool::kAlignmentLog2 && isolation_(event);
+        if (old && (pooled || old->poolOffset != kNotPooled)) {
+            release(*old, Role::Prelude);
+            old = nullptr;
+        }
+        if (old) forget(*old);
+        live_ += raw(event.size);
+        if (pooled) return carve(event.size, role);
+        // Allocators disagree about a size of 0.
+        Step step{.size = std::max<uint64_t>(raw(event.size), 1),
+                  .slot = old ? old->slot : slots_.take(lane_),
+                  .action = old                        ? Action::Realloc
+                            : event.alignmentLog2 != 0 ? Action::Aligned
+                            : event.op == Op::Calloc   ? Action::Calloc
+                                                       : Action::Malloc,
+                  .role = role,
+                  .touchFollows = event.size >= kLargeBlock};
+        step.detail = std::min(event.alignmentLog2, kMaxDetail) & kMaxDetail;
+        emit(step);
+        if (step.touchFollows) {
+            large_[step.slot] = {
+                {event.returned, event.returned + event.size}, batch_.end, script_.steps.count(), {}};
+            emit(Step{
+                .size = raw(std::min(event.size, mostTouched_)), .slot = step.slot, .action = Action::Touch});
+        }
+        return {step.slot, kNotPooled, event.size};
+    }
+
+    Placement carve(Bytes size, Role role) {
+        const uint32_t cellSize = SitePool::cellSize(size);
+        if (!pool_.hasRoom(cellSize)) {
+            const SlotNumber slot = slots_.take(lane_);
+            emit(Step{
+                .size = SitePool::kChunkSize, .slot = slot, .action = Action::Malloc, .touchFollows = true});
+            pool_.addChunk(slot, cellSize);
+        }
+        const SitePool::Cell cell = pool_.take(cellSize);
+        emit(Step{.size = cell.offset + cellSize, .slot = cell.chunk, .action = Action::Touch});
+        emit(Step{.size = cell.offset, .slot = cell.chunk, .action = Action::Carve, .role = role});
+        ++script_.isolatedBlocks;
+        return {cell.chunk, cell.offset, size};
+    }
+
+    void takeSamples(Nanoseconds until) {
+        while (nextSample_ < samples_.size() && samples_[nextSample_].endEvent <= batch_.end &&
+               samples_[nextSample_].time <= until)
+            takeSample(samples_[nextSample_++]);
+    }
+
+    void takeSample(const PageSampleInfo& info) {
+        try {
+            touchAsSampled(script_.reader->readPageSample(script_.stream.id, info));
+        } catch (const Damage&) {
+            hasDamagedSamples_ = true;
+            return;
+        }
+        batch_.time = std::max(batch_.time, info.time);
+        batch_.wasSampled = true;
+        cut();
+    }
+
+    void touchAsSampled(const PageSample& sample) {
+        for (auto entry = large_.begin(); entry != large_.end(); ++entry) {
+            LargeBlock& block = entry.value();
+            if (block.born >= sample.info.event) continue;
+            const Bytes resident = std::min(block.range.size(), bytesWithin(sample.resident, block.range) +
+                                                                    bytesWithin(sample.swapped, block.range));
+            if (!block.touched) {
+                script_.steps.setSize(block.touchStep, raw(resident));
+            } else if (resident > *block.touched) {
+                emit(Step{.size = raw(resident),
+                          .slot = static_cast<SlotNumber>(entry->first),
+                          .action = Action::Touch});
+                cutIfFull();
+            }
+            block.touched = std::max(resident, block.touched.value_or(Bytes{}));
+        }
+    }
+
+    void add(const Note& note) {
+        takeSamples(note.time);
+        batch_.time = std::max(batch_.time, note.time);
+        if (batch_.time - cutTime_ >= (batch_.steps != 0 ? kBusyBatch : kIdleBatch)) cut();
+        if (note.kind == NoteKind::Tuning) tune(note);
+        if (note.kind != NoteKind::ThreadExit) return;
+        if (const std::optional<LaneNumber> lane = lanes_.exit(note.thread)) {
+            lane_ = 0;
+            emit(Step{.slot = *lane, .action = Action::Retire});
+            cutIfFull();
+        }
+    }
+
+    void tune(const Note& note) {
+        constexpr std::string_view kMallctl = "mallctl ";
+        lane_ = lanes_.of(note.thread);
+        cut();
+        Step step{.size = note.value, .slot = static_cast<SlotNumber>(raw(note.address))};
+        if (note.text == "mallopt") step.action = Action::Mallopt;
+        if (note.text == "malloc_trim") step.action = Action::Trim;
+        if (note.text.starts_with(kMallctl)) {
+            std::vector<std::string>& controls = script_.controls;
+            const std::string name = note.text.substr(kMallctl.size());
+            step.slot = static_cast<SlotNumber>(std::ranges::find(controls, name) - controls.begin());
+            if (!isRepeatable(name) || note.size > Bytes{sizeof note.value} || step.slot == kMaxControls) {
+                ++skippedControls_;
+                return;
+            }
+            if (step.slot == controls.size()) controls.push_back(name);
+            step.action = Action::Mallctl;
+            step.detail = raw(note.size) & kMaxDetail;
+        }
+        emit(step);
+    }
+
+    Script& script_;
+    const Isolation& isolation_;
+    std::vector<PageSampleInfo> samples_;
+    bool hasDamagedSamples_ = false;
+    size_t nextSample_ = 0;
+    Bytes mostTouched_{UINT64_MAX};
+
+    Batch batch_;
+    Nanoseconds cutTime_;
+    uint64_t live_ = 0;
+    uint64_t liveAtCut_ = 0;
+    uint64_t highestLive_ = 0;
+
+    std::optional<ThreadId> mainThread_;
+    LaneNumbering lanes_;
+    LaneNumber lane_ = 0;  // of the steps being emitted
+    SlotNumbering slots_;
+    SitePool pool_;
+    // Most blocks end in the stored block that made them, and are found by position instead of by address.
+    std::vector<Placement> placements_;
+    std::vector<bool> endsInBlock_;
+    LastingBlocks lasting_;
+    tsl::robin_map<uint64_t, LargeBlock, MixedHash> large_;  // by slot
+
+    uint64_t unknownReleases_ = 0;
+    uint64_t lostReleases_ = 0;
+    uint64_t failedCalls_ = 0;
+    uint64_t operatorNews_ = 0;
+    uint64_t skippedControls_ = 0;
+};
+
+}  // namespace
+
+Script writeScript(std::shared_ptr<const TraceReader> reader, StreamId stream, const Isolation& isolation,
+                   const analysis::Progress& progress) {
+    Script script{reader, reader->stream(stream)};
+    ScriptWriter writer(script, isolation);
+    writer.addBaseline(readBaseline(*reader, stream));
+    BlockCursor cursor(*reader, stream);
+    while (const Block* block = cursor.next()) {
+        progress.update("Preparing", block->info.first - script.stream.firstEvent, script.stream.events());
+        writer.add(*block);
+    }
+    if (cursor.damage()) writer.depart(*cursor.damage());
+    writer.finish();
+    return script;
+}
+
+}  // namespace heapscape::replay

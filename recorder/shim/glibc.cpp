@@ -1,0 +1,113 @@
+#include "recorder/shim/glibc.h"
+
+#include <cstring>
+
+#include "recorder/probe/environment.h"
+
+namespace heapscape::shim::glibc {
+
+std::atomic<void*> knownBreak;
+
+namespace {
+
+// A thread arena is a chain of heaps, each aligned to this size and starting with a HeapHeader.
+constexpr uintptr_t kHeapAlignment = 64 << 20;
+
+struct HeapHeader {
+    uintptr_t arena;
+    uintptr_t previous;
+    std::atomic<size_t> size;
+};
+
+// Gives each key a small number, in order of first appearance. Lock-free, so safe across a fork.
+template <size_t Slots>
+class Numbering {
+public:
+    static constexpr size_t kFull = Slots;
+
+    size_t of(uintptr_t key) {
+        for (size_t number = 0; number < Slots; ++number) {
+            uintptr_t found = keys_[number].load(std::memory_order_relaxed);
+            if (found == 0 && keys_[number].compare_exchange_strong(found, key)) return number;
+            if (found == key) return number;
+        }
+        return kFull;
+    }
+
+private:
+    std::atomic<uintptr_t> keys_[Slots];
+};
+
+constexpr size_t kMaxHeaps = 8192;
+
+bool heapsAreAligned;
+Numbering<4096> arenas;
+Numbering<kMaxHeaps> heaps;
+std::atomic<size_t> heapSizes[kMaxHeaps + 1];
+
+struct LastHeap {
+    const HeapHeader* header;
+    uintptr_t arenaAddress;
+    uint32_t number;
+    ArenaId arena;
+};
+__thread LastHeap lastHeap;
+
+void noteResize(ArenaId arena, uintptr_t oldEnd, uintptr_t newEnd) {
+    if (newEnd > oldEnd) probe::note(NoteKind::Map, arena, reinterpret_cast<void*>(oldEnd), newEnd - oldEnd);
+    if (newEnd < oldEnd)
+        probe::note(NoteKind::Unmap, arena, reinterpret_cast<void*>(newEnd), oldEnd - newEnd);
+}
+
+}  // namespace
+
+void start() {
+    // With hugetlb=2 or more, heaps have another alignment, and masking would read a wild address.
+    const char* tunables = probe::startupVariable("GLIBC_TUNABLES");
+    const char* hugetlb = tunables == nullptr ? nullptr : std::strstr(tunables, "hugetlb=");
+    const auto is = [&](const char* setting) {
+        const size_t length = std::strlen(setting);
+        return std::strncmp(hugetlb, setting, length) == 0 &&
+               (hugetlb[length] == 0 || hugetlb[length] == ':');
+    };
+    heapsAreAligned = hugetlb == nullptr || ((is("hugetlb=0") || is("hugetlb=1")) &&
+                                             std::strstr(hugetlb + 1, "hugetlb=") == nullptr);
+    knownBreak = reinterpret_cast<void*>(probe::systemCall(SYS_brk, 0));
+}
+
+bool knowsArenas() {
+    return heapsAreAligned;
+}
+
+void noteBreak() {
+    void* const now = __curbrk;
+    if (now == nullptr) return;
+    noteResize(ArenaId{0}, reinterpret_cast<uintptr_t>(knownBreak.exchange(now)),
+               reinterpret_cast<uintptr_t>(now));
+}
+
+void noteOwnMapping(NoteKind kind, const void* block) {
+    const size_t* chunk = static_cast<const size_t*>(block) - 2;
+    const size_t offset = chunk[0];
+    probe::note(kind, ArenaId::None, reinterpret_cast<const char*>(chunk) - offset,
+                offset + (chunk[1] & ~kFlags));
+}
+
+ArenaId threadArenaOf(const void* block) {
+    if (!heapsAreAligned) return ArenaId::None;
+    const uintptr_t base = reinterpret_cast<uintptr_t>(block) & ~(kHeapAlignment - 1);
+    const auto* header = reinterpret_cast<const HeapHeader*>(base);
+    LastHeap& last = lastHeap;
+    if (last.header != header || last.arenaAddress != header->arena) {
+        const size_t arena = arenas.of(header->arena);
+        last = {header, header->arena, static_cast<uint32_t>(heaps.of(base)),
+                arena == arenas.kFull ? ArenaId::None : static_cast<ArenaId>(arena + 1)};
+    }
+    const size_t size = header->size.load(std::memory_order_relaxed);
+    if (size != heapSizes[last.number].load(std::memory_order_relaxed) && last.number != heaps.kFull) {
+        noteResize(last.arena, base + heapSizes[last.number].exchange(size), base + size);
+    }
+    return last.arena;
+}
+
+}  // namespace heapscape::shim::glibc

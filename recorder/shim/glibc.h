@@ -1,0 +1,52 @@
+// Reads glibc's chunk and heap headers, which give a block's size and arena for a few loads and no lock.
+// Its system calls cannot be interposed, so Map and Unmap notes are inferred from the same headers and
+// from the program break: they are right about extents, and may come a few calls late.
+#pragma once
+
+#include "recorder/probe/probe.h"
+
+extern "C" void* __curbrk;
+
+namespace heapscape::shim::glibc {
+
+// In the word before a block, beside the chunk's size.
+constexpr size_t kOwnMapping = 2;
+constexpr size_t kThreadArena = 4;
+constexpr size_t kFlags = 7;
+
+[[gnu::visibility("hidden")]] extern std::atomic<void*> knownBreak;
+
+void start();
+bool knowsArenas();
+
+void noteBreak();
+void noteOwnMapping(NoteKind kind, const void* block);
+ArenaId threadArenaOf(const void* block);
+
+inline size_t sizeWordOf(const void* block) {
+    return static_cast<const size_t*>(block)[-1];
+}
+
+inline size_t usableSize(const void* block) {
+    const size_t word = sizeWordOf(block);
+    return (word & ~kFlags) - ((word & kOwnMapping) != 0 ? 2 : 1) * sizeof(size_t);
+}
+
+inline void watchBreak() {
+    if (__curbrk != knownBreak.load(std::memory_order_relaxed)) [[unlikely]]
+        noteBreak();
+}
+
+// For a block that has just been obtained.
+inline ArenaId inspect(const void* block) {
+    const size_t word = sizeWordOf(block);
+    if ((word & (kOwnMapping | kThreadArena)) == 0) [[likely]] {
+        watchBreak();
+        return ArenaId{0};
+    }
+    if ((word & kOwnMapping) == 0) return threadArenaOf(block);
+    noteOwnMapping(NoteKind::Map, block);
+    return ArenaId::None;
+}
+
+}  // namespace heapscape::shim::glibc
