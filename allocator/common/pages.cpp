@@ -1,0 +1,181 @@
+#include "allocator/common/pages.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "allocator/common/arenas.h"
+#include "allocator/common/file_backing.h"
+#include "allocator/common/huge.h"
+#include "allocator/common/observer.h"
+#include "allocator/common/spans.h"
+
+namespace heapscape::allocator {
+
+constinit Geometry geometry{};
+
+namespace {
+
+// The kernel hands out addresses downwards, which would make "lowest address first" prefer the newest
+// memory. So we ask for places in a quiet region far below its other mappings, lowest first. That also
+// gives aligned memory in one call. Both marks are only hints: a race costs a second attempt.
+constexpr size_t kQuietDistance = size_t{1} << 40;
+Shared<uintptr_t> lowestGap;
+Shared<uintptr_t> highWater;
+uintptr_t quietEnd;
+
+char* mapAnonymous(uintptr_t hint, size_t size) {
+    void* start =
+        mmap(reinterpret_cast<void*>(hint), size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return start == MAP_FAILED ? nullptr : static_cast<char*>(start);
+}
+
+uintptr_t choosePlace(size_t size) {
+    constexpr int kMostSteps = 512;
+    uintptr_t place = lowestGap.load();
+    size_t room = 0;
+    bool passedGap = false;
+    for (int step = 0; step < kMostSteps && place + room < highWater.load(); ++step) {
+        const Span span = spanAt(place + room);
+        if (span.kind == Span::Kind::None) {
+            passedGap = true;
+            room += geometry.spanSize();
+            if (room >= size) return place;
+        } else {
+            place += room + roundUp(hugeMappingSize(span.size), geometry.spanSize());
+            room = 0;
+            if (!passedGap) lowestGap.store(place);
+        }
+    }
+    return place + room >= highWater.load() ? place : highWater.load();
+}
+
+char* mapAndTrim(size_t size, size_t alignment) {
+    const size_t slack = alignment - geometry.pageSize();
+    char* mapping = mapAnonymous(0, size + slack);
+    if (mapping == nullptr) return nullptr;
+    const size_t lead = roundUp(addressOf(mapping), alignment) - addressOf(mapping);
+    if (lead != 0) munmap(mapping, lead);
+    if (lead != slack) munmap(mapping + lead + size, slack - lead);
+    return mapping + lead;
+}
+
+char* mapAligned(size_t size, size_t alignment) {
+    uintptr_t place = choosePlace(size);
+    for (int attempt = 0; attempt < 3; ++attempt) {
+        place = roundUp(place, alignment);
+        if (place + size > quietEnd) break;
+        char* start = mapAnonymous(place, size);
+        if (start == nullptr) return nullptr;
+        const uintptr_t end = place + roundUp(size, geometry.spanSize());
+        const uintptr_t top = larger(highWater.load(), end);
+        highWater.store(top);
+        if (addressOf(start) == place) return start;
+        munmap(start, size);
+        lowestGap.replace(place, end);
+        place = top;
+    }
+    return mapAndTrim(size, alignment);
+}
+
+void countMap(Arena& arena, char* start, size_t size) {
+    arena.mappedBytes.add(size);
+    arena.maps.add(1);
+    observer::mapped(&arena, start, size);
+}
+
+void countUnmap(Arena& arena, char* start, size_t size) {
+    arena.mappedBytes.subtract(size);
+    arena.unmaps.add(1);
+    arena.unmappedBytes.add(size);
+    observer::unmapped(&arena, start, size);
+}
+
+void offerGap(char* start) {
+    const uintptr_t gap = roundUp(addressOf(start), geometry.spanSize());
+    if (gap < lowestGap.load()) lowestGap.store(gap);
+}
+
+}  // namespace
+
+void startPages() {
+    geometry.pageShift = floorLog2(static_cast<size_t>(getpagesize()));
+    geometry.spanShift = floorLog2(larger(options.chunk, 16 * geometry.pageSize()));
+    geometry.spanMask = ~(geometry.spanSize() - 1);
+    options.chunk = geometry.spanSize();
+    // This library lies among the kernel's other mappings, at a random address.
+    const uintptr_t here = addressOf(&geometry);
+    lowestGap.store((here - smaller(kQuietDistance, here / 2)) & geometry.spanMask);
+    highWater.store(lowestGap.load());
+    quietEnd = here - (here - lowestGap.load()) / 4;
+}
+
+char* mapPages(Arena& arena, size_t size, size_t alignment) {
+    expectNoLockHeld();
+    const KeepErrno keep;
+    char* start = mapAligned(size, larger(alignment, geometry.spanSize()));
+    if (start == nullptr) return nullptr;
+    if (!prepareSpans(start, size) || (arena.isFileBacked() && !backWithFile(arena.directory, start, size))) {
+        munmap(start, size);
+        return nullptr;
+    }
+    countMap(arena, start, size);
+    return start;
+}
+
+void unmapPages(Arena& arena, char* start, size_t size) {
+    expectNoLockHeld();
+    const KeepErrno keep;
+    // Reported first: afterwards another thread may map the range and report that.
+    countUnmap(arena, start, size);
+    // At the kernel's limit on mappings, a hole cannot be cut. The memory at least goes back.
+    if (munmap(start, size) != 0) madvise(start, size, MADV_DONTNEED);
+    offerGap(start);
+}
+
+bool purgePages(Arena& arena, char* start, size_t size) {
+    expectNoLockHeld();
+    const KeepErrno keep;
+    if (madvise(start, size, MADV_DONTNEED) != 0) return false;
+    arena.purges.add(1);
+    arena.purgedBytes.add(size);
+    observer::purged(arena, start, size);
+    return true;
+}
+
+bool extendPages(Arena& arena, char* start, size_t size, size_t newSize) {
+    const KeepErrno keep;
+    if (mremap(start, size, newSize, 0) == MAP_FAILED) return false;
+    countMap(arena, start + size, newSize - size);
+    return true;
+}
+
+bool movePages(Arena& arena, char* from, size_t size, char* to, size_t newSize) {
+    const KeepErrno keep;
+    countUnmap(arena, from, size);
+    // Growing as it moves keeps the block one mapping, which the next mremap needs.
+    if (mremap(from, size, newSize, MREMAP_MAYMOVE | MREMAP_FIXED, to) == MAP_FAILED) {
+        countMap(arena, from, size);
+        return false;
+    }
+    offerGap(from);
+    return true;
+}
+
+void* mapTable(size_t size) {
+    expectNoLockHeld();
+    const KeepErrno keep;
+    size = roundUp(size, geometry.pageSize());
+    char* table = mapAnonymous(0, size);
+    if (table != nullptr) observer::mapped(nullptr, table, size);
+    return table;
+}
+
+void unmapTable(void* table, size_t size) {
+    expectNoLockHeld();
+    const KeepErrno keep;
+    size = roundUp(size, geometry.pageSize());
+    observer::unmapped(nullptr, table, size);
+    munmap(table, size);
+}
+
+}  // namespace heapscape::allocator
