@@ -1,0 +1,25 @@
+// The first screen: open a trace, reopen a recent one, record a program, or try the sample.
+#pragma once
+
+#include <QWidget>
+
+#include "viewer/ui/runner.h"
+
+class QListWidget;
+
+namespace heapscape::viewer {
+
+// As `--allocator` names them.
+const QStringList& allocatorNames();
+
+class StartPage : public QWidget {
+public:
+    StartPage(Runner& runner, std::function<void()> browse, std::function<void(const QString&)> open);
+
+    void setRecent(const QStringList& paths);
+
+private:
+    QListWidget* recent_;
+};
+
+}  // namespace heapscape::viewer
