@@ -1,0 +1,51 @@
+#include <fmt/format.h>
+
+#include "cli/comparison_output.h"
+#include "cli/replay_options.h"
+#include "cli/subcommands.h"
+#include "formats/error.h"
+#include "formats/text.h"
+
+namespace heapscape::cli {
+namespace {
+
+struct Arguments {
+    std::string file;
+    std::string budget = "2m";
+    bool json = false;
+    ReplayOptions options;
+};
+
+int advise(const Arguments& arguments) {
+    const std::optional<Nanoseconds> budget = parseDuration(arguments.budget);
+    if (!budget)
+        throw Error("--budget " + arguments.budget, "that is not a duration",
+                    "write one like 30s, 10m or 2h");
+    TerminalProgress progress;
+    const TraceOptions& trace = arguments.options.trace;
+    const auto reader = analysis::openTrace(arguments.file, progress);
+    progress.wipe();
+    say(fmt::format("searching for up to about {}; --budget changes that", formatDuration(*budget)));
+    const analysis::Heap heap(reader, analysis::chooseStream(*reader, trace.choice(), progress), progress);
+    const replay::Advice advice = replay::advise(reader, analysis::Sites(heap, trace.skipFrames), *budget,
+                                                 replay::paceNamed(arguments.options.pace), progress);
+    progress.wipe();
+    (arguments.json ? printAdviceAsJson : printAdvice)(advice);
+    return kSuccess;
+}
+
+}  // namespace
+
+void declareAdvise(Command& command) {
+    const auto arguments = std::make_shared<Arguments>();
+    command.describe("Search allocators, settings and pinning sites for what would shrink a trace's heap",
+                     "heapscape advise app.heapscape --budget 10m");
+    command.argument("FILE", arguments->file, "The trace");
+    command.option("--budget", "TIME", arguments->budget, "How long to spend on replays");
+    command.flag("--json", arguments->json, "Print JSON");
+    arguments->options.declare(command);
+    arguments->options.trace.declareSites(command);
+    command.action([arguments] { return advise(*arguments); });
+}
+
+}  // namespace heapscape::cli

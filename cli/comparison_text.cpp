@@ -1,0 +1,241 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/wording.h"
+#include "cli/comparison_output.h"
+#include "cli/text_table.h"
+#include "formats/text.h"
+
+namespace heapscape::cli {
+namespace {
+
+using namespace analysis;
+
+constexpr size_t kMostSites = 15;
+constexpr size_t kLongestName = 80;
+// JSON has the differences in every figure.
+constexpr Metric kWithDifferences[] = {Metric::PeakResident,   Metric::MeanResident,  Metric::EndResident,
+                                       Metric::PurgedResident, Metric::AllocatorTime, Metric::CpuTime,
+                                       Metric::Allocations,    Metric::PeakLive,      Metric::EndLive};
+
+std::string forMarkdown(const std::string& text) {
+    std::string escaped;
+    for (const char letter : text) {
+        if (std::string_view("\\`*_[]<>|&~").find(letter) != std::string_view::npos) escaped += '\\';
+        escaped += letter;
+    }
+    return escaped;
+}
+
+void paragraph(const std::string& text, Markup markup) {
+    if (markup == Markup::Markdown) return fmt::print("{}\n\n", forMarkdown(text));
+    printParagraph(text, "");
+    fmt::print("\n");
+}
+
+// The first row is the heading, and the first column has the names.
+void table(const std::vector<TextRow>& rows, Markup markup) {
+    const size_t figures = rows.front().size() - 1;
+    if (markup == Markup::Text) {
+        printColumns("l" + std::string(figures, 'r'), rows, "");
+    } else {
+        for (const TextRow& row : rows) {
+            for (const std::string& cell : row) fmt::print("| {} ", forMarkdown(cell));
+            fmt::print("|\n");
+            if (&row == &rows.front()) fmt::print("|---|{}|\n", fmt::join(TextRow(figures, "--:"), "|"));
+        }
+    }
+    fmt::print("\n");
+}
+
+// Breaks the figures' cells at spaces, into as many lines as the longest needs.
+std::vector<TextRow> wrapped(const TextRow& cells, size_t width) {
+    std::vector<TextRow> lines(1, TextRow(cells.size()));
+    lines[0][0] = cells[0];
+    for (size_t column = 1; column < cells.size(); ++column) {
+        size_t line = 0;
+        for (const std::string& word : split(cells[column], ' ')) {
+            const size_t used = lines[line][column].size();
+            if (used != 0 && used + 1 + word.size() > width) ++line;
+            if (line == lines.size()) lines.emplace_back(cells.size());
+            std::string& cell = lines[line][column];
+            cell += (cell.empty() ? "" : " ") + word;
+        }
+    }
+    return lines;
+}
+
+TextRow figuresIn(Metric metric, const std::vector<Row>& rows) {
+    TextRow line{std::string("  ") + infoOf(metric).heading};
+    for (const Row& row : rows) {
+        const std::optional<double> mean = row.figures.mean(metric);
+        line.push_back(mean                  ? formatAmount(*mean, infoOf(metric).unit)
+                       : row.failure.empty() ? "-"
+                                             : "failed");
+    }
+    return line;
+}
+
+TextRow differencesIn(Metric metric, const std::vector<Row>& rows) {
+    TextRow line{"    against the first", ""};
+    for (const Row& row : std::span(rows).subspan(1)) {
+        const std::optional<Difference> difference = differenceIn(metric, rows[0], row);
+        line.push_back(difference ? describe(*difference, infoOf(metric).unit) : "-");
+    }
+    return line;
+}
+
+// The figures are many, so each has a line and each row of the comparison a column. Leaves out the figures
+// that none has.
+void printFigures(const std::vector<Row>& rows, const std::vector<Metric>& metrics, Markup markup) {
+    constexpr size_t kRoom = 96;  // for all columns of figures
+    constexpr size_t kNarrowest = 16;
+    const size_t width =
+        markup == Markup::Text ? std::max(kRoom / rows.size(), kNarrowest + 2) - 2 : SIZE_MAX;
+    std::vector<TextRow> lines;
+    const auto add = [&](const TextRow& cells) {
+        std::ranges::move(wrapped(cells, width), std::back_inserter(lines));
+    };
+    TextRow labels(1);
+    for (const Row& row : rows) labels.push_back(printable(row.label));
+    add(labels);
+    std::string_view group;
+    for (const Metric metric : metrics) {
+        const auto hasIt = [&](const Row& row) { return !row.figures.of(metric).empty(); };
+        if (std::ranges::none_of(rows, hasIt)) continue;
+        if (const char* own = infoOf(metric).group; std::exchange(group, own) != own)
+            lines.emplace_back(labels.size())[0] = group;
+        add(figuresIn(metric, rows));
+        if (rows.size() > 1 && hasIt(rows[0]) && std::ranges::count(kWithDifferences, metric) != 0)
+            add(differencesIn(metric, rows));
+    }
+    if (!group.empty()) table(lines, markup);
+}
+
+void printSites(const std::vector<SiteChange>& sites, Markup markup) {
+    if (sites.empty()) return;
+    const auto change = [](const SiteChange::Sides& sides, Unit unit) {
+        const auto text = [&](std::optional<double> side) {
+            return side ? formatAmount(*side, unit) : "unknown";
+        };
+        return sides[0] || sides[1] ? text(sides[0]) + " -> " + text(sides[1]) : "-";
+    };
+    std::vector<TextRow> lines{{"Sites that changed most (~ is from sampled stacks)", "live at the peak",
+                                "pinned at the end", "allocations"}};
+    for (size_t i = 0; i < std::min(sites.size(), kMostSites); ++i) {
+        lines.push_back({(sites[i].estimated ? "~ " : "  ") + printable(sites[i].function, kLongestName),
+                         change(sites[i].peakLive, Unit::Bytes), change(sites[i].pinned, Unit::Bytes),
+                         change(sites[i].allocations, Unit::Count)});
+    }
+    table(lines, markup);
+}
+
+std::string describeWinners(const Comparison& comparison) {
+    if (comparison.isRefuted()) return "No winner: replays of this trace cannot be trusted.";
+    std::string text;
+    for (const auto& [metric, title] : {std::pair{Metric::PeakResident, "Lowest peak"},
+                                        {Metric::EndResident, "Lowest at the end"},
+                                        {Metric::AllocatorTime, "Least time in the allocator"}}) {
+        const Row* winner = winnerIn(metric, comparison);
+        text += fmt::format("{}{}: {}.", text.empty() ? "" : " ", title,
+                            winner != nullptr ? printable(winner->label) : "none stands out");
+    }
+    return text;
+}
+
+void printNotes(const Comparison& comparison, Markup markup) {
+    if (comparison.outsideMalloc) {
+        paragraph(fmt::format("For the size of the process, add the {} that it had outside malloc.",
+                              formatBytes(*comparison.outsideMalloc)),
+                  markup);
+    }
+    for (const std::string& note : comparison.notes) paragraph("Note: " + note, markup);
+}
+
+std::string quotedForShell(const std::string& setting) {
+    const size_t value = setting.find('=') + 1;
+    if (setting.find_first_of("'\"\\$`;&|<>() ") == std::string::npos) return setting;
+    std::string quoted = setting.substr(0, value) + "'";
+    for (const char letter : setting.substr(value))
+        quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+    return quoted + "'";
+}
+
+void printRecommendation(const replay::Recommendation& recommendation, size_t number) {
+    constexpr const char* kGrowth[] = {"Its peak is level over the last third of the trace.", "Growth stops.",
+                                       "Growth slows, but does not stop.", "Growth goes on."};
+    fmt::print("{}. {}\n   {}\n", number, printable(recommendation.row.label),
+               kGrowth[raw(recommendation.growth)]);
+    if (recommendation.purgePeriod)
+        fmt::print("   code:   call malloc_trim(0) every {}\n", formatDuration(*recommendation.purgePeriod));
+    if (!recommendation.environment.empty()) {
+        TextRow words;
+        for (const std::string& setting : recommendation.environment)
+            words.push_back(printable(quotedForShell(setting)));
+        fmt::print("   shell:  export {0}\n   unit:   Environment={0}\n", fmt::join(words, " "));
+    }
+    if (recommendation.sharesArenas)
+        fmt::print(
+            "   Threads will share arenas. Check the program's own speed: a replay cannot predict it.\n");
+    fmt::print("\n");
+}
+
+std::string describeLackOfAdvice(const replay::Advice& advice) {
+    std::string text = advice.untried != 0 ? "Nothing was found in the time given."
+                       : advice.codeChanges.empty()
+                           ? "Nothing helps: no allocator or setting is shown to save memory."
+                           : "No allocator or setting is shown to save memory.";
+    if (advice.grows) text += " The heap is still growing in the last third of the trace.";
+    return text + " `heapscape report` says what the memory is, and which code holds it.";
+}
+
+}  // namespace
+
+void printComparison(const Comparison& comparison, Markup markup) {
+    paragraph(comparison.subject, markup);
+    if (comparison.trust) paragraph("Trust: " + comparison.trust->sentence, markup);
+    std::vector<Metric> all;
+    for (const MetricInfo& info : allMetrics()) all.push_back(info.metric);
+    printFigures(comparison.rows, all, markup);
+    printSites(comparison.sites, markup);
+    for (const Row& row : comparison.rows) {
+        if (!row.failure.empty()) paragraph("Failed: " + printable(row.failure), markup);
+    }
+    if (comparison.trust && comparison.rows.size() > 1) paragraph(describeWinners(comparison), markup);
+    printNotes(comparison, markup);
+}
+
+void printAdvice(const replay::Advice& advice) {
+    const Comparison& comparison = advice.comparison;
+    const auto tell = [](const std::string& text) { paragraph(text, Markup::Text); };
+    tell(comparison.subject);
+    tell("Trust: " + comparison.trust->sentence);
+    if (comparison.isRefuted()) return tell("No advice: replays of this trace cannot be trusted.");
+    tell(fmt::format(
+        "Tried {}{}.", counted(advice.tried, "candidate"),
+        advice.untried == 0 ? "" : fmt::format("; {} more need a larger --budget", advice.untried)));
+
+    std::vector<Row> rows = comparison.rows;
+    for (const replay::Recommendation& recommendation : advice.recommendations) {
+        rows.push_back(recommendation.row);
+        rows.back().label = fmt::format("advice {}", rows.size() - 1);
+    }
+    printFigures(rows,
+                 {Metric::PeakResident, Metric::MeanResident, Metric::EndResident, Metric::PurgedResident,
+                  Metric::LateGrowth, Metric::AllocatorTime, Metric::CpuTime, Metric::TailLatency},
+                 Markup::Text);
+    for (size_t i = 0; i < advice.recommendations.size(); ++i)
+        printRecommendation(advice.recommendations[i], i + 1);
+    if (advice.recommendations.empty()) tell(describeLackOfAdvice(advice));
+    for (const replay::CodeChange& change : advice.codeChanges) {
+        tell(
+            fmt::format("A pool of its own for the blocks of {} would save {}: after a purge at the end, the "
+                        "heap is {} instead of {}.",
+                        printable(change.function, kLongestName), formatBytes(change.before - change.after),
+                        formatBytes(change.after), formatBytes(change.before)));
+    }
+    printNotes(comparison, Markup::Text);
+}
+
+}  // namespace heapscape::cli

@@ -1,0 +1,212 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/compare/gate.h"
+#include "analysis/compare/traces.h"
+#include "cli/comparison_output.h"
+#include "cli/replay_options.h"
+#include "cli/subcommands.h"
+#include "formats/error.h"
+#include "recorder/replay/isolation.h"
+
+namespace heapscape::cli {
+namespace {
+
+using namespace analysis;
+namespace fs = std::filesystem;
+
+enum DiffStatus : int { kRegression = 3, kFailedRow = 4, kInconclusive = 5 };
+
+constexpr uint64_t kMostRounds = 1000;
+constexpr int kMostFiles = 1000;
+
+struct Arguments {
+    std::vector<std::string> files;
+    std::vector<std::string> allocators;
+    std::vector<std::string> labels;
+    std::vector<std::string> isolated;
+    std::vector<std::string> gates;
+    std::string rounds = "3";
+    std::string keptReplays;
+    bool force = false;
+    bool json = false;
+    bool markdown = false;
+    ReplayOptions options;
+
+    bool comparesTraces() const { return files.size() == 2 && allocators.empty() && isolated.empty(); }
+    std::string labelOf(size_t row, const std::string& name) const {
+        return row < labels.size() ? labels[row] : name;
+    }
+};
+
+uint64_t roundsIn(const Arguments& arguments) {
+    const uint64_t rounds = countOption("--rounds", arguments.rounds);
+    if (rounds < 2 || rounds > kMostRounds)
+        throw Error("--rounds " + arguments.rounds, "that is out of range",
+                    "give from 2, the least for an interval, to 1000");
+    return rounds;
+}
+
+void requireSense(const Arguments& arguments) {
+    roundsIn(arguments);
+    if (arguments.json && arguments.markdown)
+        throw Error("--markdown", "it cannot go with --json", "choose one");
+    if (arguments.labels.size() > (arguments.comparesTraces() ? 2 : arguments.allocators.size()))
+        throw Error("--label", "there are more labels than rows to name",
+                    "give one for each --allocator, in order");
+    if (arguments.comparesTraces() && !arguments.keptReplays.empty())
+        throw Error("--keep-replays", "comparing two traces replays nothing",
+                    "add --allocator to replay both");
+}
+
+std::vector<std::string> allocatorsFor(const Arguments& arguments, const StreamInfo& stream) {
+    if (!arguments.allocators.empty()) return arguments.allocators;
+    std::vector<std::string> allocators{replay::usualAllocator(stream)};
+    if (!arguments.isolated.empty()) return allocators;
+    for (const std::string& name : recorder::installedAllocators()) {
+        if (name != allocators.front()) allocators.push_back(name);
+    }
+    return allocators;
+}
+
+// Like "DIR/app.2-jemalloc.heapscape". Numbered through all traces, so that no two collide.
+fs::path keptReplay(const Arguments& arguments, const std::string& file, size_t number, std::string label) {
+    constexpr size_t kLongestLabel = 100;
+    if (arguments.keptReplays.empty()) return {};
+    std::error_code ignored;
+    fs::create_directories(arguments.keptReplays, ignored);
+    std::ranges::replace_if(
+        label, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+    const fs::path path =
+        fs::path(arguments.keptReplays) / fmt::format("{}.{}-{}.heapscape", fs::path(file).stem().string(),
+                                                      number, label.substr(0, kLongestLabel));
+    const OutputFile refusesEarly(path, Overwrite{arguments.force});
+    return path;
+}
+
+Comparison compareAllocators(const Arguments& arguments, const std::string& file, size_t rowsBefore,
+                             const Progress& progress) {
+    const replay::Pace pace = replay::paceNamed(arguments.options.pace);
+    const auto reader = openTrace(file, progress);
+    const Heap heap(reader, chooseStream(*reader, arguments.options.trace.choice(), progress), progress);
+    std::optional<replay::Script> isolating;
+    if (!arguments.isolated.empty())
+        isolating = replay::writeScriptIsolatingFunctions(reader, Sites(heap), arguments.isolated, progress);
+    const replay::Script script = replay::writeScript(reader, heap.stream().id, {}, progress);
+
+    std::vector<replay::Contender> contenders;
+    const std::vector<std::string> allocators = allocatorsFor(arguments, heap.stream());
+    for (size_t i = 0; i < allocators.size(); ++i) {
+        const std::string label = arguments.labelOf(i, allocators[i]);
+        contenders.emplace_back(script, allocators[i], label, pace);
+        if (isolating)
+            contenders.emplace_back(
+                *isolating, allocators[i],
+                fmt::format("{}, isolating {}", label, fmt::join(arguments.isolated, " and ")), pace);
+    }
+    std::vector<std::string> libraries;
+    std::vector<fs::path> kept;
+    for (const replay::Contender& contender : contenders) {
+        libraries.push_back(contender.conditions().allocator.library);
+        kept.push_back(keptReplay(arguments, file, rowsBefore + kept.size() + 1, contender.row().label));
+    }
+
+    Comparison comparison = replay::beginComparison(heap, script, pace, libraries, progress);
+    for (uint64_t round = roundsIn(arguments); round > 0; --round) {
+        for (replay::Contender& contender : contenders) contender.runRound(progress);
+    }
+    for (size_t i = 0; i < contenders.size(); ++i) {
+        contenders[i].examine(kept[i], Overwrite{arguments.force}, progress);
+        replay::addRow(contenders[i], comparison);
+        if (!contenders[i].failed() && contenders[i].row().figures.of(Metric::MmapCalls).empty())
+            comparison.note("System calls are not counted, because ptrace or seccomp is not allowed here.");
+    }
+    return comparison;
+}
+
+std::vector<Comparison> compare(const Arguments& arguments) {
+    const TerminalProgress progress;
+    std::vector<Comparison> comparisons;
+    if (arguments.comparesTraces()) {
+        const Heap first = arguments.options.trace.open(arguments.files[0], progress);
+        const Heap second = arguments.options.trace.open(arguments.files[1], progress);
+        const std::vector<std::string>& skipFrames = arguments.options.trace.skipFrames;
+        comparisons.push_back(compareTraces(Sites(first, skipFrames), Sites(second, skipFrames), progress));
+        for (size_t i = 0; i < arguments.labels.size(); ++i)
+            comparisons[0].rows[i].label = arguments.labels[i];
+        return comparisons;
+    }
+    size_t rows = 0;
+    for (const std::string& file : arguments.files) {
+        comparisons.push_back(compareAllocators(arguments, file, rows, progress));
+        rows += comparisons.back().rows.size();
+    }
+    return comparisons;
+}
+
+int statusOf(const std::vector<Comparison>& comparisons, const std::vector<Gate>& gates) {
+    bool failed = false;
+    GateOutcome worst = GateOutcome::Passed;
+    for (const Comparison& comparison : comparisons) {
+        for (const Row& row : comparison.rows) {
+            if (row.failure.empty()) continue;
+            say(row.failure);
+            failed = true;
+        }
+        for (const Gate& gate : gates) {
+            for (const GateFinding& finding : gate.apply(comparison)) {
+                say(finding.sentence);
+                worst = std::max(worst, finding.outcome);
+            }
+        }
+    }
+    if (worst == GateOutcome::Regression) return kRegression;
+    if (failed) return kFailedRow;
+    return worst == GateOutcome::Inconclusive ? int{kInconclusive} : int{kSuccess};
+}
+
+int diff(const Arguments& arguments) {
+    requireSense(arguments);
+    const std::vector<Gate> gates(arguments.gates.begin(), arguments.gates.end());
+    const std::vector<Comparison> comparisons = compare(arguments);
+    if (arguments.json) {
+        printComparisonsAsJson(comparisons);
+    } else {
+        for (const Comparison& comparison : comparisons)
+            printComparison(comparison, Markup{arguments.markdown});
+    }
+    std::fflush(stdout);
+    return statusOf(comparisons, gates);
+}
+
+}  // namespace
+
+void declareDiff(Command& command) {
+    const auto arguments = std::make_shared<Arguments>();
+    command.describe("Compare allocators by replaying a trace on each, or compare two traces",
+                     "heapscape diff app.heapscape --allocator glibc --allocator 'MALLOC_ARENA_MAX=2 glibc'\n"
+                     "heapscape diff app.heapscape --isolate intern_symbol\n"
+                     "heapscape diff old.heapscape new.heapscape --fail-if 'peak_resident_bytes > +5%'");
+    command.arguments("FILE", arguments->files, 1, kMostFiles,
+                      "The traces to replay; two without --allocator are compared with each other");
+    command.repeatedOption(
+        "--allocator", "A", arguments->allocators,
+        std::string("A row, by default one for each that is installed: ") + kAllocatorHelp);
+    command.repeatedOption("--label", "NAME", arguments->labels, "What to call the rows, in order");
+    command.repeatedOption("--isolate", "FUNCTION", arguments->isolated,
+                           "Add rows with this function's blocks in a pool of their own; needs --stacks all");
+    command.option("--rounds", "N", arguments->rounds, "How often each row is replayed");
+    command.repeatedOption(
+        "--fail-if", "CONDITION", arguments->gates,
+        "Exit with 3 if a row meets it, or with 5 if that is uncertain; a failed row gives 4");
+    command.option("--keep-replays", "FOLDER", arguments->keptReplays, "Save each row's trace there");
+    command.flag("--force", arguments->force, "Replace saved traces that exist");
+    command.flag("--json", arguments->json, "Print JSON");
+    command.flag("--markdown", arguments->markdown, "Print Markdown");
+    arguments->options.declare(command);
+    arguments->options.trace.declareSites(command);
+    command.action([arguments] { return diff(*arguments); });
+}
+
+}  // namespace heapscape::cli

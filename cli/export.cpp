@@ -1,0 +1,196 @@
+#include <cmath>
+
+#include "analysis/resident/sample_fit.h"
+#include "cli/export_tables.h"
+#include "cli/subcommands.h"
+#include "cli/trace_options.h"
+#include "formats/error.h"
+#include "formats/export/csv.h"
+#include "formats/export/folded.h"
+#include "formats/export/perfetto.h"
+#include "formats/export/pprof.h"
+#include "formats/export/utrace.h"
+#include "formats/properties.h"
+
+namespace heapscape::cli {
+namespace {
+
+using analysis::Measure;
+
+struct Options {
+    std::string file;
+    std::string format;
+    std::string output;
+    std::string measure = "live";
+    bool force = false;
+    TraceOptions trace;
+};
+
+struct Job {
+    const Options& options;
+    const analysis::Heap& heap;
+    analysis::Instant at;
+    const analysis::Progress& progress;
+    exporting::Output& out;
+
+    analysis::Sites sites() const { return analysis::Sites(heap, options.trace.skipFrames); }
+    bool hasResidency() const { return !heap.timeline().splits.empty(); }
+    std::optional<uint64_t> startedAt() const {
+        return property::number(heap.reader().properties(), property::kStartedAt);
+    }
+};
+
+// An import may know only the command line.
+std::string executableOf(const analysis::Heap& heap) {
+    if (const auto path = property::text(heap.stream().properties, property::kExecutable))
+        return std::string(*path);
+    for (const Module& module : heap.stacks().modules) {
+        if (module.path.ends_with("/" + exporting::programName(heap.stream()))) return module.path;
+    }
+    return "";
+}
+
+void exportPprof(const Job& job) {
+    const analysis::Sites sites = job.sites();
+    exporting::HeapProfile profile;
+    profile.allocated = stackTable(sites, Measure::Allocated, job.at, job.progress);
+    profile.live = stackTable(sites, Measure::Live, job.at, job.progress);
+    profile.pinned = stackTable(sites, Measure::Pinned, job.at, job.progress);
+    profile.executable = executableOf(job.heap);
+    if (job.startedAt()) profile.unixNanoseconds = *job.startedAt() + raw(job.heap.summary().begin.time);
+    profile.duration = job.at.time - std::min(job.at.time, job.heap.summary().begin.time);
+    profile.comments = job.heap.warnings();
+    if (!job.hasResidency())
+        profile.comments.emplace_back("pinned_space is unknown: the trace has no page samples.");
+    if (const auto stale = staleSampleWarning(job.heap, job.at)) profile.comments.push_back(*stale);
+    writePprof(job.out, job.heap.stacks(), profile);
+}
+
+void exportMassif(const Job& job) {
+    writeMassif(job.out, job.heap.stacks(), job.heap.stream(),
+                massifSnapshots(job.sites(), job.at, job.progress));
+}
+
+void exportFolded(const Job& job) {
+    const std::string& name = job.options.measure;
+    const Measure measure = name == "pinned"      ? Measure::Pinned
+                            : name == "allocated" ? Measure::Allocated
+                                                  : Measure::Live;
+    if (measure == Measure::Pinned && !job.hasResidency()) {
+        throw Error(job.options.file, "it has no page samples, so what is pinned is unknown",
+                    "`heapscape replay` it, and export the result");
+    }
+    writeFolded(job.out, job.heap.stacks(), stackTable(job.sites(), measure, job.at, job.progress));
+}
+
+void exportPerfetto(const Job& job) {
+    std::vector<Note> notes = job.heap.timeline().landmarks;
+    std::erase_if(notes, [&](const Note& note) { return note.event > job.at.event; });
+    writePerfetto(job.out, job.heap.stream(), seriesUpTo(job.heap, job.at, job.progress), notes);
+}
+
+void exportSeries(const Job& job) {
+    writeSeries(job.out, seriesUpTo(job.heap, job.at, job.progress));
+}
+
+void exportBlocks(const Job& job) {
+    const analysis::Sites sites = job.sites();
+    const auto snapshot = job.heap.snapshot(job.at, job.progress);
+    const std::map<ThreadId, ThreadInfo>& threads = job.heap.threads();
+    std::map<analysis::Origin, std::string> cells = {{{}, exporting::siteCells({})}};
+    writeBlockHeading(job.out);
+    for (size_t i = 0; i < snapshot->blocks.size(); ++i) {
+        const analysis::LiveBlock& block = snapshot->blocks[i];
+        const analysis::Origin origin{block.caller, block.stack};
+        std::string& site = cells[origin];
+        if (site.empty()) site = exporting::siteCells(sites.lineOf(sites.siteOf(origin)));
+        exporting::BlockRow row{.address = block.address, .size = block.size, .site = site};
+        if (snapshot->usable != snapshot->live) row.usable = raw(block.usable());
+        if (!block.inherited) row.bornEvent = raw(block.born());
+        if (job.heap.hasClock()) row.bornNanoseconds = raw(job.heap.clock().bornAt(block));
+        if (threads.contains(block.thread)) row.thread = threads.at(block.thread).systemId;
+        if (block.arena != ArenaId::None) row.arena = raw(block.arena);
+        if (snapshot->residency)
+            row.pinned = static_cast<uint64_t>(std::llround(snapshot->residency->pinned[i]));
+        writeBlock(job.out, row);
+        job.progress.update("Writing", i, snapshot->blocks.size());
+    }
+}
+
+// Blocks from before the stream's first event are written as allocations at its start.
+void exportUtrace(const Job& job) {
+    const StreamInfo& stream = job.heap.stream();
+    const Nanoseconds origin{job.startedAt().value_or(0)};
+    exporting::UtraceWriter writer(job.out, stream, job.heap.threads(),
+                                   job.heap.hasClock() ? std::optional(origin) : std::nullopt);
+    Nanoseconds time = job.heap.summary().begin.time;
+    const auto onBegin = [&](std::span<const analysis::LiveBlock> blocks) {
+        for (const auto& block : blocks) {
+            writer.write({.size = block.size, .returned = block.address, .thread = block.thread}, time);
+        }
+    };
+    const auto onStep = [&](const analysis::HeapStep& step) {
+        size_t next = 0;
+        for (const Note& note : step.notes) {
+            for (; step.first + next < note.event; ++next) writer.write(step.events[next], time);
+            time = note.time;
+            if (note.kind == NoteKind::Gap) writer.writeGap(note.thread, time);
+        }
+        for (; next < step.events.size(); ++next) writer.write(step.events[next], time);
+    };
+    job.heap.replay(job.heap.summary().begin.event, job.at.event, job.progress, onStep, onBegin);
+}
+
+constexpr std::pair<const char*, void (*)(const Job&)> kFormats[] = {
+    {"pprof", exportPprof},       {"massif", exportMassif}, {"folded", exportFolded},
+    {"perfetto", exportPerfetto}, {"csv", exportBlocks},    {"csv-series", exportSeries},
+    {"utrace", exportUtrace}};
+
+int runExport(const Options& options) {
+    const auto format =
+        std::ranges::find_if(kFormats, [&](auto& known) { return options.format == known.first; });
+    if (options.measure != "live" && options.format != "folded") {
+        say("--measure is for --format folded; see `heapscape export --help`");
+        return kUsage;
+    }
+    if (std::error_code ignored; std::filesystem::equivalent(options.file, options.output, ignored)) {
+        throw Error(options.output, "it is the input", "choose another name for the export");
+    }
+    exporting::Output out(options.output, Overwrite{options.force});
+    TerminalProgress progress;
+    const analysis::Heap heap = options.trace.open(options.file, progress);
+    const analysis::Instant at = heap.resolve(options.trace.at);
+    format->second({options, heap, at, progress, out});
+    out.finish();
+    progress.wipe();
+    sayWarnings(heap);
+    const bool hasPinned =
+        options.format == "pprof" || options.format == "csv" || options.measure == "pinned";
+    if (const auto stale = staleSampleWarning(heap, at); stale && hasPinned) say("warning: " + *stale);
+    return kSuccess;
+}
+
+}  // namespace
+
+void declareExport(Command& command) {
+    const auto options = std::make_shared<Options>();
+    std::vector<std::string> formats;
+    for (const auto& format : kFormats) formats.emplace_back(format.first);
+    command.describe(
+        "Write a trace, at or up to an instant, for another tool",
+        "heapscape export app.heapscape --format pprof --at peak -o app.pb.gz\n"
+        "heapscape export app.heapscape --format folded --measure pinned -o - | flamegraph.pl >pinned.svg");
+    command.argument("FILE", options->file, "The trace");
+    command.requiredChoice("--format", "FORMAT", formats, options->format,
+                           "csv lists the live blocks, and csv-series the totals over time");
+    command.requiredOption("-o,--output", "OUT", options->output, "The file to write; - for standard output");
+    command.choice("--measure", {"live", "allocated", "pinned"}, options->measure,
+                   "The bytes that folded stacks weigh");
+    options->trace.declareInstant(command);
+    options->trace.declareProcess(command);
+    options->trace.declareSites(command);
+    command.flag("--force", options->force, "Replace the output if it exists");
+    command.action([options] { return runExport(*options); });
+}
+
+}  // namespace heapscape::cli

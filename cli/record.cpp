@@ -1,0 +1,118 @@
+#include "recorder/collector/record.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <memory>
+
+#include "cli/subcommands.h"
+#include "formats/text.h"
+#include "recorder/program.h"
+
+namespace heapscape::cli {
+namespace {
+
+constexpr Bytes kSmallestWindow{256 << 10};
+
+struct Arguments {
+    recorder::RecordOptions options;
+    std::string allocator;
+    std::string stacks = "sampled";
+    std::string keep;
+    std::string duration;
+    std::string maxWait = "2s";
+    bool force = false;
+    bool noFollow = false;
+};
+
+Nanoseconds durationOf(const std::string& option, const std::string& text) {
+    const auto duration = parseDuration(text);
+    if (!duration)
+        throw Error(option + " " + text, "that is not a duration", "write one like 500ms, 30s, 10m or 2h");
+    return *duration;
+}
+
+// Dies of the program's signal, so that our parent sees what it would have seen.
+int endLike(int waitStatus) {
+    if (!WIFSIGNALED(waitStatus)) return WEXITSTATUS(waitStatus);
+    const int number = WTERMSIG(waitStatus);
+    const rlimit noCore{0, 0};
+    setrlimit(RLIMIT_CORE, &noCore);
+    std::signal(number, SIG_DFL);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    sigprocmask(SIG_UNBLOCK, &only, nullptr);
+    std::raise(number);
+    return 128 + number;  // Process 1 is immune.
+}
+
+int record(Arguments& arguments) {
+    recorder::RecordOptions& options = arguments.options;
+    options.say = say;
+    options.overwrite = Overwrite{arguments.force};
+    options.follow = !arguments.noFollow;
+    options.stacks = arguments.stacks == "all"    ? StackMode::All
+                     : arguments.stacks == "none" ? StackMode::None
+                                                  : StackMode::Sampled;
+    options.maxWait = durationOf("--max-wait", arguments.maxWait);
+    if (!arguments.duration.empty()) options.duration = durationOf("--duration", arguments.duration);
+    if (!arguments.keep.empty()) {
+        options.keep = parseBytes(arguments.keep);
+        if (!options.keep || *options.keep < kSmallestWindow) {
+            throw Error("--keep " + arguments.keep, "that is not a size of 256K or more",
+                        "write one like 500M or 2G");
+        }
+    }
+    try {
+        options.allocator = recorder::AllocatorChoice::parse(arguments.allocator);
+    } catch (const Error& error) {
+        if (!options.bestEffort) throw;
+        say(std::string(error.what()) + "; running the program unrecorded");
+        recorder::runUnrecorded(options);
+    }
+    return endLike(recorder::record(options));
+}
+
+}  // namespace
+
+void declareRecord(Command& command) {
+    const auto arguments = std::make_shared<Arguments>();
+    recorder::RecordOptions& options = arguments->options;
+    options.output = "%n.%t.%p.heapscape";
+    command.describe(
+        "Run a program and record every allocation of it and its children",
+        "heapscape record -o app.heapscape -- ./app --port 8080\n"
+        "heapscape record --exec --best-effort --keep 2G -o '/var/tmp/%n.%t.%p.heapscape' -- ./server");
+    command.option("-o,--output", "FILE", options.output,
+                   "The trace; %p is the pid, %t the time, %h the host, %n the program's name");
+    command.flag("--force", arguments->force, "Replace the file if it exists");
+    command.option("--allocator", "A", arguments->allocator,
+                   "Run on glibc, jemalloc, tcmalloc, mimalloc, tbb, hsmalloc, hsslab or a library's path, "
+                   "with any settings in front: "
+                   "'MALLOC_ARENA_MAX=2 glibc'");
+    command.choice("--stacks", {"sampled", "all", "none"}, arguments->stacks,
+                   "Which allocations get a call stack; all get their caller");
+    command.flag("--no-follow", arguments->noFollow, "Leave the program's children alone");
+    command.flag("--exec", options.inPlace, "Give the program this process id, as systemd and PID 1 need");
+    command.flag("--best-effort", options.bestEffort, "Run the program unrecorded if recording cannot start");
+    command.option("--keep", "SIZE", arguments->keep,
+                   "Keep only the newest events, in a file of about this size, such as 2G");
+    command.option("--duration", "TIME", arguments->duration,
+                   "Stop recording after this long, such as 10m; the program runs on");
+    command.flag("--paused", options.paused, "Record nothing until `heapscape start FILE`");
+    command.option("--max-wait", "TIME", arguments->maxWait,
+                   "How long a thread waits for a slow collector before it drops events");
+    command.program(options.command);
+    command.action([arguments]() -> int {
+        try {
+            return record(*arguments);
+        } catch (const recorder::CannotRun& error) {
+            say(error.what());
+            return error.status;
+        }
+    });
+}
+
+}  // namespace heapscape::cli

@@ -1,0 +1,25 @@
+// The options that replay, diff and advise share.
+#pragma once
+
+#include "cli/trace_options.h"
+
+namespace heapscape::cli {
+
+constexpr const char* kAllocatorHelp =
+    "glibc, jemalloc, tcmalloc, mimalloc, tbb, hsmalloc, hsslab or a library's path, with any settings in "
+    "front: 'MALLOC_ARENA_MAX=2 glibc'";
+
+struct ReplayOptions {
+    TraceOptions trace;
+    std::string pace = "auto";
+
+    void declare(Command& command) {
+        command.choice("--pace", {"auto", "simulated", "recorded", "none"}, pace,
+                       "How allocators that purge by the clock get the recorded time: on a simulated clock, "
+                       "by waiting, or "
+                       "not at all; auto waits only for an unknown library, and at most 30 s");
+        trace.declareProcess(command);
+    }
+};
+
+}  // namespace heapscape::cli
