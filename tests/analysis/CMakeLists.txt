@@ -1,0 +1,12 @@
+heapscape_tests(analysis_tests heapscape_analysis nlohmann_json::nlohmann_json)
+add_dependencies(analysis_tests heapscape samples hsmalloc-instrumented)
+
+file(GLOB programs CONFIGURE_DEPENDS programs/*.c)
+foreach(program ${programs})
+    cmake_path(GET program STEM name)
+    add_executable(analysis-${name} ${program})
+    target_compile_options(analysis-${name} PRIVATE -O0 -g -fno-builtin)
+    target_compile_definitions(analysis-${name} PRIVATE _GNU_SOURCE)
+    target_link_libraries(analysis-${name} PRIVATE Threads::Threads)
+    add_dependencies(analysis_tests analysis-${name})
+endforeach()

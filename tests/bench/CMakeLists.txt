@@ -1,0 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(heapscape-bench ${sources})
+target_link_libraries(heapscape-bench PRIVATE heapscape_test_support nlohmann_json::nlohmann_json)
+add_dependencies(heapscape-bench heapscape)
+add_dependencies(heapscape-bench hsmalloc hsslab samples)
+heapscape_expose(heapscape-bench PRIVATE allocator)
+add_dependencies(heapscape-bench hsmalloc-instrumented recorded_programs)
+heapscape_expose(heapscape-bench PRIVATE recorder)

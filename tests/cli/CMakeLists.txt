@@ -1,0 +1,5 @@
+heapscape_tests(cli_tests nlohmann_json::nlohmann_json)
+add_dependencies(cli_tests heapscape recorded_programs)
+if(Qt6_FOUND)
+    add_dependencies(cli_tests heapscape-viewer)
+endif()

@@ -1,0 +1,2 @@
+heapscape_tests(export_tests)
+add_dependencies(export_tests heapscape)

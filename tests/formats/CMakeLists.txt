@@ -1,0 +1,1 @@
+heapscape_tests(formats_tests PkgConfig::zstd)

@@ -1,0 +1,2 @@
+heapscape_tests(import_tests)
+add_dependencies(import_tests heapscape)

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(Consumer C)
+find_package(Heapscape 0.1 REQUIRED)
+add_executable(consumer consumer.c)
+target_link_libraries(consumer PRIVATE Heapscape::hsmalloc Heapscape::probe)

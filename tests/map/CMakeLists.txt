@@ -1,0 +1,1 @@
+heapscape_tests(map-tests heapscape_analysis)

@@ -1,0 +1,4 @@
+add_subdirectory(programs)
+add_subdirectory(rings)
+heapscape_tests(recorder_tests heapscape_recorder)
+add_dependencies(recorder_tests heapscape hsmalloc hsmalloc-instrumented recorded_programs rings_under_tsan)

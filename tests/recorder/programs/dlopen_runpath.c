@@ -1,0 +1,5 @@
+void use_plugin(void);
+
+int main(void) {
+    use_plugin();
+}

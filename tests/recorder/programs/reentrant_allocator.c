@@ -1,0 +1,19 @@
+/* A lock-free bump allocator, so that a signal handler may call it. Its calloc calls its malloc. */
+
+#include "program.h"
+
+static _Alignas(16) char heap[256 << 20];
+static atomic_size_t used;
+
+void* malloc(size_t size) {
+    return heap + atomic_fetch_add(&used, (size + 16) / 16 * 16);
+}
+void* calloc(size_t count, size_t size) {
+    return malloc(count * size);
+}
+void* realloc(void* old, size_t size) {
+    return old == NULL ? malloc(size) : memmove(malloc(size), old, size);
+}
+void free(void* block) {
+    (void)block;
+}
