@@ -1,0 +1,21 @@
+# Everything comes from the system; packages.txt names the Debian packages.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(fmt REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tsl-robin-map REQUIRED)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(libunwind REQUIRED IMPORTED_TARGET libunwind-generic)
+find_library(LIBIBERTY iberty REQUIRED)
+
+if(HEAPSCAPE_VIEWER)
+    find_package(Qt6 QUIET COMPONENTS Widgets Svg)
+    if(NOT Qt6_FOUND)
+        message(STATUS "Qt 6 was not found: building without `view` and `graph`")
+    endif()
+endif()
