@@ -141,6 +141,7 @@ Ending ImageRecorder::follow(ImageStreams& streams, Merger& merger, ResidencySam
         exitSeen |= isLast;
         const uint64_t stamp = merger.cutAt(clock_.update());
         if (why == End::ProcessGone || why == End::Replaced) {
+            header.imageHasGone = 1;
             merger.mergeRest(stamp);
             return endingAfter(why, streams.heap().info().properties);
         }

@@ -66,8 +66,7 @@ int withEnvironment(Strings environment, bool follow, Start&& start) {
 // Loading the probe must do the new program no harm: no seccomp violation, and no complaint from the
 // loader because the user has changed.
 bool canFollow() {
-    if (image.off || image.sandboxed ||
-        (image.header != nullptr && image.header->recording == Recording::Off))
+    if (image.off || image.sandboxed || (image.header != nullptr && !image.header->followsChildren()))
         return false;
     const size_t length = std::strcspn(preloadedLibraries(), ":");
     auto* probe = static_cast<char*>(alloca(length + 1));

@@ -112,7 +112,7 @@ bool attachForkedChild(const Writer& self) {
     Hello hello{.forkedFrom = imageId,
                 .forkSerial = self.forkSerial,
                 .forkCalls = wasAlone ? self.calls : kUnknownCalls};
-    const bool wanted = isWanted() && parent->recording != Recording::Off;
+    const bool wanted = isWanted() && parent->followsChildren();
     const bool attached = wanted && !image.sandboxed && shareMemory(hello);
     if (wanted && !attached) parent->unrecordedChildren.fetch_add(1);
     blankOut(reinterpret_cast<uintptr_t>(parent), parentFirstBytes);

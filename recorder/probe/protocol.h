@@ -97,6 +97,7 @@ struct ImageHeader {
     std::atomic<uint32_t> collectorLife;  // a robust futex: the kernel marks it when the collector dies
     std::atomic<uint32_t> unloadsSeen;    // the rules are good only while this equals the probe's count
     std::atomic<uint32_t> exitAnswered;
+    std::atomic<uint32_t> imageHasGone;  // by exit, kill or exec; set before `recording` goes Off
     // Set by the collector, cleared by the probe.
     std::atomic<uint32_t> countersWanted;
     alignas(128) std::atomic<uint32_t> collectorAsleep;
@@ -110,6 +111,9 @@ struct ImageHeader {
 
     Description description;
     RuleTable rules;
+
+    // A child may first run after its parent has gone, and then Off is no news about the recording.
+    bool followsChildren() const { return recording != Recording::Off || imageHasGone != 0; }
 };
 
 // One frame of a thread's last stack; see stack_walk.cpp.
