@@ -13,7 +13,7 @@ namespace {
 
 constexpr Nanoseconds kCommitPeriod = milliseconds(200);
 constexpr Nanoseconds kCgroupPeriod = milliseconds(1000);
-// A child announces itself straight after the fork, so an ended parent need not be remembered for long.
+// Only a child that ran no fork handlers can announce itself later than this. It then begins mid-run.
 constexpr Nanoseconds kAncestorMemory = milliseconds(30'000);
 constexpr size_t kMaxWarnings = 20;
 constexpr const char* kUnreachable =
@@ -179,6 +179,8 @@ RecordSummary Collector::close() {
         image.recorder->waitUntilDone();
         retire(image);
     }
+    // Not sooner, or a parent would count its refused child as unrecorded.
+    listener_.turnAway();
     // If the recording ends first, a program may simply not have said Hello yet.
     if (const int64_t missed = std::max<int64_t>(spawnsUnaccounted_, 0) + std::ssize(awaitingExec_);
         missed > 0 && images_.empty()) {

@@ -8,6 +8,7 @@
 #include "formats/error.h"
 #include "formats/properties.h"
 #include "formats/store/trace_reader.h"
+#include "recorder/collector/ring_reader.h"
 #include "recorder/probe/hand_over.h"
 
 namespace heapscape::recorder {
@@ -65,11 +66,16 @@ std::vector<int> Listener::descriptors() const {
     return all;
 }
 
+bool Listener::accept() {
+    Descriptor connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!connection) return false;
+    silent_.push_back(std::move(connection));
+    return true;
+}
+
 std::vector<Message> Listener::receive() {
     for (size_t i = 0; i < kMaxSilent; ++i) {
-        Descriptor connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-        if (!connection) break;
-        silent_.push_back(std::move(connection));
+        if (!accept()) break;
     }
     std::vector<Message> messages;
     for (Descriptor& connection : std::exchange(silent_, {})) {
@@ -80,6 +86,21 @@ std::vector<Message> Listener::receive() {
         if (silent_.size() > kMaxSilent) silent_.pop_front();
     }
     return messages;
+}
+
+void Listener::turnAway() {
+    // After a shutdown, what is queued can still be read, and whoever comes later gets an error.
+    shutdown(socket_.get(), SHUT_RD);
+    for (; !silent_.empty() || accept(); silent_.pop_front()) {
+        shutdown(silent_.front().get(), SHUT_RD);
+        Message message{};
+        if (readMessage(silent_.front(), settings_, message) != Outcome::Accepted) continue;
+        try {
+            SharedImage(std::move(message.memory)).header().recording = probe::Recording::Off;
+        } catch (const std::exception&) {
+            continue;  // A request to start or stop has no image.
+        }
+    }
 }
 
 std::string Listener::controlAddress() const {

@@ -26,11 +26,16 @@ public:
     std::vector<int> descriptors() const;
     // Never waits. In order of connection, so a parent comes before its child.
     std::vector<Message> receive();
+    // Refuses new messages, and turns off the images of unread ones, which would wait for a reader.
+    void turnAway();
 
     // For property::kControl.
     std::string controlAddress() const;
 
 private:
+    // False if nobody is waiting.
+    bool accept();
+
     probe::Settings settings_;
     Descriptor socket_;
     std::deque<Descriptor> silent_;  // connected, with nothing sent yet

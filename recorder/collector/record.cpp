@@ -180,6 +180,7 @@ private:
         } catch (const std::exception& error) {
             options_.say(std::string("recording stopped, and the program was left to run: ") + error.what());
         }
+        listener_->turnAway();
         listener_.reset();
         return supervisor_.waitForProgram();
     }

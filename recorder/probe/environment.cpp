@@ -20,7 +20,6 @@ std::atomic<Loaded> loaded;
 SleepingLock loading;
 char entry[2 * PATH_MAX + 256];
 const char* libraries = "";
-bool described;
 
 char** arguments() {
     return reinterpret_cast<char**>(initialStack() + 1);
@@ -137,9 +136,6 @@ const char* afterOurLibraries(const char* preload) {
 }
 
 void describeProcess(Description& description) {
-    // A forked child is described by its parent.
-    if (described) return;
-    described = true;
     describeAllocatorIn(description);
     describeSettings(description);
     copyText(description.executable, executablePath());

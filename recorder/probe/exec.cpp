@@ -9,6 +9,7 @@
 #include <cstdarg>
 
 #include "recorder/probe/environment.h"
+#include "recorder/probe/hand_over.h"
 #include "recorder/probe/image.h"
 #include "recorder/probe/loader.h"
 
@@ -63,11 +64,18 @@ int withEnvironment(Strings environment, bool follow, Start&& start) {
     return start(const_cast<Strings>(changed));
 }
 
+// A child that has not attached has only its parent's header, which nobody updates once the parent has gone.
+bool recordingHasEnded() {
+    if (image.header == nullptr || image.header->recording != Recording::Off) return false;
+    const long socket = image.header->followsChildren() ? connectToCollector(image.settings) : -1;
+    if (socket >= 0) systemCall(SYS_close, socket);
+    return socket < 0;
+}
+
 // Loading the probe must do the new program no harm: no seccomp violation, and no complaint from the
 // loader because the user has changed.
 bool canFollow() {
-    if (image.off || image.sandboxed || (image.header != nullptr && !image.header->followsChildren()))
-        return false;
+    if (image.off || image.sandboxed || recordingHasEnded()) return false;
     const size_t length = std::strcspn(preloadedLibraries(), ":");
     auto* probe = static_cast<char*>(alloca(length + 1));
     *static_cast<char*>(mempcpy(probe, preloadedLibraries(), length)) = 0;

@@ -88,11 +88,24 @@ void blankOut(uintptr_t address, size_t bytes) {
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
 }
 
-bool shareMemory(Hello& hello) {
+// The collector needs this once it has forgotten the parent.
+void inheritDescription(Description& own, const Description& theirs) {
+    const size_t commandBytes = std::min<size_t>(theirs.commandBytes, sizeof theirs.command);
+    if (backWithMemory(own.command, own.command + commandBytes))
+        std::memcpy(&own, &theirs, offsetof(Description, command) + commandBytes);
+}
+
+bool shareMemory(Hello& hello, const ImageHeader* parent = nullptr) {
     const long memory = systemCall(SYS_memfd_create, "heapscape", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (failed(memory)) return false;
     image.header = mapSharedMemory(memory);
-    if (image.header != nullptr) describeProcess(image.header->description);
+    if (image.header != nullptr) {
+        if (parent == nullptr) {
+            describeProcess(image.header->description);
+        } else {
+            inheritDescription(image.header->description, parent->description);
+        }
+    }
     hello.stamp = readClock(image.settings);
     if (systemCall(SYS_getrandom, &imageId, sizeof imageId, GRND_NONBLOCK) != sizeof imageId)
         imageId = hello.stamp;
@@ -113,7 +126,7 @@ bool attachForkedChild(const Writer& self) {
                 .forkSerial = self.forkSerial,
                 .forkCalls = wasAlone ? self.calls : kUnknownCalls};
     const bool wanted = isWanted() && parent->followsChildren();
-    const bool attached = wanted && !image.sandboxed && shareMemory(hello);
+    const bool attached = wanted && !image.sandboxed && shareMemory(hello, parent);
     if (wanted && !attached) parent->unrecordedChildren.fetch_add(1);
     blankOut(reinterpret_cast<uintptr_t>(parent), parentFirstBytes);
     blankOut(parentMapping, parentBytes);
@@ -173,12 +186,11 @@ void stopRecording() {
 }
 
 bool hasImage() {
-    return !image.off && image.currentGeneration != nullptr && *image.currentGeneration != 0 &&
-           image.header->recording != Recording::Off;
+    return !image.off && image.currentGeneration != nullptr && image.header->recording != Recording::Off;
 }
 
 bool ownsImage() {
-    return hasImage() && image.pid == systemCall(SYS_getpid);
+    return hasImage() && *image.currentGeneration != 0 && image.pid == systemCall(SYS_getpid);
 }
 
 Ring* claimRing(uint32_t& index) {

@@ -22,7 +22,7 @@ struct Image {
 // Makes sure that this process has its own shared memory, and joins `self`, which has entered, to it.
 bool attachImage(Writer& self);
 void stopRecording();
-// Whether this memory, be it ours or borrowed by vfork, holds an image that is still being recorded.
+// Whether the header is still being recorded. It is the parent's in a child that has not attached.
 bool hasImage();
 // False in a vfork child, which borrows its parent's memory and must change nothing in it.
 bool ownsImage();

@@ -112,7 +112,7 @@ struct ImageHeader {
     Description description;
     RuleTable rules;
 
-    // A child may first run after its parent has gone, and then Off is no news about the recording.
+    // A child may first run after its parent has gone, and Off then means only that the parent ended.
     bool followsChildren() const { return recording != Recording::Off || imageHasGone != 0; }
 };
 

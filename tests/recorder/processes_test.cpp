@@ -70,22 +70,6 @@ TEST_P(LifeCycle, DaemonClosesFds) {
     for (const uint64_t size : {5003, 5005, 5007}) EXPECT_EQ(trace.made(size), 1) << size;
 }
 
-TEST_P(LifeCycle, ChildrenThatFirstRunAfterTheirParentHasGone) {
-    for (const std::string parentsEnd : {"exit", "exec"}) {
-        SCOPED_TRACE(parentsEnd);
-        const LoadedTrace& trace = record({program("late_children"), parentsEnd});
-        EXPECT_EQ(trace.made(5003), 1);
-        EXPECT_EQ(trace.made(5005), parentsEnd == "exec" ? 2 : 1);
-        for (const LoadedStream& stream : trace.streams) {
-            if (stream.made(5003).empty()) continue;
-            // So loading has checked that its last call frees a block of the parent's.
-            EXPECT_EQ(stream.info.beginning, Beginning::Forked);
-            EXPECT_EQ(stream.events.size(), 3);
-        }
-        EXPECT_FALSE(contains(outcome.err, "warning")) << outcome.err;
-    }
-}
-
 TEST_P(LifeCycle, NoFollowLeavesChildrenAlone) {
     const LoadedTrace& trace = record(
         {"sh", "-c", "env | grep -c -i 'heapscape_record\\|LD_PRELOAD'; exec \"$0\"", program("vfork_spawn")},

@@ -1,31 +1,23 @@
-/* Leaves children that do nothing until their parent has exited, or has exec'ed. `_Fork` runs no handlers, so
- * it forces the order that a busy machine can give any fork. */
-#include <fcntl.h>
+/* Leaves children that do nothing until their parent has gone and a file exists. `_Fork` runs no handlers, so
+ * it forces the order that a busy machine can give any fork.
+ * Arguments: the parent's end (exit, exec or kill), the file, and what the second child execs. */
+#include <signal.h>
 
 #include "program.h"
 
-static int is_late_child(const int parent_life[2]) {
-    if (_Fork() != 0) return 0;
-    char nothing;
-    close(parent_life[1]);
-    CHECK(read(parent_life[0], &nothing, 1) == 0);
-    usleep(200000); /* for the collector to finish with the parent */
-    return 1;
-}
-
 int main(int argc, char** argv) {
-    CHECK(argc == 2);
-    if (strcmp(argv[1], "leaf") == 0) {
-        touch(5005);
-        return 0;
-    }
-    int life[2];
-    CHECK(pipe2(life, O_CLOEXEC) == 0);
+    CHECK(argc == 4);
     void* inherited = malloc(5001);
-    if (is_late_child(life)) {
+    if (_Fork() == 0) {
+        wait_for(argv[2]);
         touch(5003);
-    } else if (is_late_child(life) || strcmp(argv[1], "exec") == 0) {
-        CHECK(execl(argv[0], argv[0], "leaf", NULL) == 0);
+        free(inherited);
+    } else if (_Fork() == 0) {
+        wait_for(argv[2]);
+        execve(argv[3], (char*[]){argv[3], NULL}, (char*[]){NULL});
+    } else if (strcmp(argv[1], "exec") == 0) {
+        execlp("true", "true", NULL);
+    } else if (strcmp(argv[1], "kill") == 0) {
+        raise(SIGKILL);
     }
-    free(inherited);
 }
