@@ -12,7 +12,7 @@ SharedImage::SharedImage(Descriptor memory) : memory_(std::move(memory)) {
     struct stat status {};
     if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(memory_.get(), &status) != 0) throw BrokenRing();
     size_ = static_cast<size_t>(status.st_size);
-    map(0, probe::slotOffset(0));
+    header_ = static_cast<probe::ImageHeader*>(map(0, probe::slotOffset(0)));
 }
 
 void* SharedImage::map(size_t offset, size_t bytes) {

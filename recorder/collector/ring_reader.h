@@ -23,7 +23,8 @@ public:
     // Throws unless the memory is large enough, and sealed against shrinking.
     explicit SharedImage(Descriptor memory);
 
-    probe::ImageHeader& header() const { return *static_cast<probe::ImageHeader*>(mappings_.front().get()); }
+    // Any thread may call this, even during nextRing().
+    probe::ImageHeader& header() const { return *header_; }
     // Maps the next ring; null if the probe has made no more.
     probe::Ring* nextRing();
     Bytes backedBytes() const;
@@ -34,6 +35,7 @@ private:
     Descriptor memory_;
     size_t size_ = 0;
     std::vector<std::shared_ptr<void>> mappings_;  // the header, then each ring
+    probe::ImageHeader* header_ = nullptr;
 };
 
 struct Record {
