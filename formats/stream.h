@@ -63,6 +63,7 @@ struct StreamInfo {
 
     bool operator==(const StreamInfo&) const = default;
     uint64_t events() const { return endEvent - firstEvent; }
+    bool lostAny() const { return hasGaps || lostEvents != 0; }
     bool cutOff() const { return ending == Ending::Open || ending == Ending::CutOff; }
 };
 

@@ -62,8 +62,7 @@ void installHandler() {
 }
 
 std::filesystem::path makeFolder() {
-    const char* chosen = std::getenv("TMPDIR");
-    const std::string parent = chosen != nullptr && *chosen != 0 ? chosen : "/tmp";
+    const std::string parent = temporaryParent();
     std::string name = parent + "/heapscape-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) {
         throw Error(parent, fmt::format("cannot make a temporary folder there ({})", std::strerror(errno)),
@@ -91,6 +90,11 @@ void forgetOnSignal(const std::filesystem::path& path) {
     for (Slot& slot : slots) {
         if (path.native() == slot.path) slot.owner = 0;
     }
+}
+
+std::string temporaryParent() {
+    const char* chosen = std::getenv("TMPDIR");
+    return chosen != nullptr && *chosen != 0 ? chosen : "/tmp";
 }
 
 ScratchFolder::ScratchFolder() : path_(makeFolder()) {

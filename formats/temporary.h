@@ -11,6 +11,9 @@ namespace heapscape {
 void removeOnSignal(const std::filesystem::path& path);
 void forgetOnSignal(const std::filesystem::path& path);
 
+// TMPDIR, or /tmp if that is unset or empty.
+std::string temporaryParent();
+
 // A private folder in TMPDIR, which goes with everything in it. Throws Error.
 class ScratchFolder {
 public:

@@ -7,13 +7,6 @@ constexpr Nanoseconds kReadingPeriod = milliseconds(8);
 // Looking for lazily freed and huge pages triples a walk's cost, so it is rare until some are found.
 constexpr unsigned kWalksBetweenDetail = 7;
 
-Nanoseconds threadTime() {
-    timespec time{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return milliseconds(static_cast<uint64_t>(time.tv_sec) * 1000) +
-           Nanoseconds{static_cast<uint64_t>(time.tv_nsec)};
-}
-
 }  // namespace
 
 ResidencySampler::ResidencySampler(ProcessMemory& memory, WalkBudget& budget, RecordingStore& store,
@@ -33,7 +26,7 @@ void ResidencySampler::beforeMerge(Nanoseconds now, bool expectsLazyFrees) {
     walkEvent_.reset();
     const auto walk = [this, withDetail = expectsLazyFrees || walksUntilDetail_ == 0] {
         auto sample = memory_.samplePages(withDetail);
-        budget_.end(threadTime());
+        budget_.end(probe::timeOn(CLOCK_THREAD_CPUTIME_ID));
         return sample;
     };
     // With no thread to be had, it is deferred to store().

@@ -10,10 +10,6 @@
 namespace heapscape::probe {
 namespace {
 
-// Nothing else of the environment is stored: it may hold secrets.
-constexpr const char* kAllocatorVariables[] = {"MALLOC_",     "GLIBC_TUNABLES=", "TCMALLOC_", "MIMALLOC_",
-                                               "TBB_MALLOC_", "HSMALLOC_",       "HSSLAB_"};
-
 enum class Loaded { No, Missing, Yes };
 
 std::atomic<Loaded> loaded;

@@ -54,8 +54,7 @@ void announceExit() {
     ringDoorbell(header);
     const Nanoseconds deadline = monotonicTime() + Nanoseconds{image.settings.exitWait};
     for (Nanoseconds now = monotonicTime(); now < deadline; now = monotonicTime()) {
-        if (header.exitAnswered != 0 || header.recording == Recording::Off ||
-            (header.collectorLife & FUTEX_OWNER_DIED) != 0)
+        if (header.exitAnswered != 0 || header.recording == Recording::Off || header.collectorIsDead())
             return;
         sleepWhile(header.exitAnswered, 0, std::min(deadline - now, milliseconds(20)));
     }

@@ -45,10 +45,6 @@ void stamp(Writer& self) {
     putValue(self, RecordKind::Stamp, now);
 }
 
-bool collectorIsDead(const ImageHeader& header) {
-    return (header.collectorLife.load(std::memory_order_relaxed) & FUTEX_OWNER_DIED) != 0;
-}
-
 bool waitForRoom(Writer& self, uint64_t words) {
     Ring& ring = *self.ring;
     // Once it has given up, a thread stays out until the collector has caught up with it.
@@ -58,13 +54,13 @@ bool waitForRoom(Writer& self, uint64_t words) {
         const Nanoseconds deadline = monotonicTime() + Nanoseconds{image.settings.maxWait};
         for (Nanoseconds now = monotonicTime(); now < deadline; now = monotonicTime()) {
             ring.writerAsleep.store(1);
-            if (fits() || collectorIsDead(*self.header) || self.header->recording != Recording::On) break;
+            if (fits() || self.header->collectorIsDead() || self.header->recording != Recording::On) break;
             ringDoorbell(*self.header);
             sleepWhile(ring.writerAsleep, 1, std::min(deadline - now, milliseconds(20)));
         }
     }
     self.dropping = !fits();
-    if (self.dropping && collectorIsDead(*self.header)) stopRecording();
+    if (self.dropping && self.header->collectorIsDead()) stopRecording();
     return !self.dropping;
 }
 

@@ -15,11 +15,15 @@ namespace heapscape::probe {
 
 using machine::systemCall;
 
-inline Nanoseconds monotonicTime() {
+inline Nanoseconds timeOn(clockid_t clock) {
     timespec now{};
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return Nanoseconds{static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 +
                        static_cast<uint64_t>(now.tv_nsec)};
+}
+
+inline Nanoseconds monotonicTime() {
+    return timeOn(CLOCK_MONOTONIC);
 }
 
 // Sleeps while the word holds `value`, for `time` at most. Works across processes; may return early.

@@ -10,6 +10,7 @@
 #include "formats/properties.h"
 #include "formats/text.h"
 #include "recorder/collector/host.h"
+#include "recorder/probe/protocol.h"
 
 namespace heapscape::replay {
 namespace {
@@ -23,9 +24,7 @@ constexpr Nanoseconds kLongestAutoWait = milliseconds(30'000);
 bool isPlainSetting(const std::string& setting) {
     const auto startsIt = [&](const char* prefix) { return setting.starts_with(prefix); };
     return setting.find('=') != std::string::npos && setting.find('/') == std::string::npos &&
-           std::ranges::any_of(std::array{"MALLOC_", "GLIBC_TUNABLES=", "TCMALLOC_", "MIMALLOC_",
-                                          "TBB_MALLOC_", "HSMALLOC_", "HSSLAB_"},
-                               startsIt);
+           std::ranges::any_of(probe::kAllocatorVariables, startsIt);
 }
 
 void assign(Settings& settings, const std::string& setting) {

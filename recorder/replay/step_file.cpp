@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "formats/error.h"
+#include "formats/temporary.h"
 #include "recorder/replay/script.h"
 
 namespace heapscape::replay {
@@ -13,9 +14,7 @@ namespace {
 
 }  // namespace
 
-StepFile::StepFile() {
-    const char* chosen = std::getenv("TMPDIR");
-    folder_ = chosen != nullptr && *chosen != 0 ? chosen : "/tmp";
+StepFile::StepFile() : folder_(temporaryParent()) {
     std::string name = folder_ + "/heapscape-steps-XXXXXX";
     file_ = recorder::Descriptor(mkostemp(name.data(), O_CLOEXEC));
     if (!file_) refuse(folder_);

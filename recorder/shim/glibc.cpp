@@ -10,9 +10,6 @@ std::atomic<void*> knownBreak;
 
 namespace {
 
-// A thread arena is a chain of heaps, each aligned to this size and starting with a HeapHeader.
-constexpr uintptr_t kHeapAlignment = 64 << 20;
-
 struct HeapHeader {
     uintptr_t arena;
     uintptr_t previous;

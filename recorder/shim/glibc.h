@@ -14,6 +14,9 @@ constexpr size_t kOwnMapping = 2;
 constexpr size_t kThreadArena = 4;
 constexpr size_t kFlags = 7;
 
+// A thread arena is a chain of heaps, each aligned to this size and starting with its arena's address.
+constexpr uintptr_t kHeapAlignment = 64 << 20;
+
 [[gnu::visibility("hidden")]] extern std::atomic<void*> knownBreak;
 
 void start();

@@ -9,8 +9,6 @@
 namespace heapscape::replay::subject {
 namespace {
 
-constexpr uintptr_t kGlibcHeapAlignment = 64 << 20;
-
 bool readsGlibcHeaders;
 size_t (*usable)(void*);
 int (*mallopt)(int, int);
@@ -32,7 +30,7 @@ ArenaId glibcArenaOf(const void* block) {
     const size_t word = shim::glibc::sizeWordOf(block);
     if ((word & shim::glibc::kOwnMapping) != 0) return ArenaId::None;
     if ((word & shim::glibc::kThreadArena) == 0) return ArenaId{0};
-    const uintptr_t heap = reinterpret_cast<uintptr_t>(block) & ~(kGlibcHeapAlignment - 1);
+    const uintptr_t heap = reinterpret_cast<uintptr_t>(block) & ~(shim::glibc::kHeapAlignment - 1);
     const uintptr_t arena = *reinterpret_cast<const uintptr_t*>(heap);
     for (size_t number = 1; number < kMaxLanes; ++number) {
         if (glibcArenas[number] == 0) glibcArenas[number] = arena;
