@@ -212,9 +212,7 @@ void PageHeap::endPurge(Run& run, bool succeeded) {
         if (merge(run).pages < Chunk::usablePages() || !succeeded) return setOf(run).insert(run);
         unlink(Chunk::of(&run));
     }
-    char* start = spanStart(&run);
-    setSpan(start, {});
-    unmapPages(arena_, start, geometry.spanSize());
+    releaseSpan(arena_, spanStart(&run), geometry.spanSize());
 }
 
 void PageHeap::addUsage(ArenaUsage& usage) {

@@ -21,11 +21,6 @@ size_t pagesIn(size_t bytes) {
     return bytes >> geometry.pageShift;
 }
 
-void release(Arena& arena, char* start, size_t size) {
-    setSpan(start, {});
-    unmapPages(arena, start, size);
-}
-
 }  // namespace
 
 // The ratio is so high that only what the policy learns counts.
@@ -60,7 +55,7 @@ char* HugeCache::take(size_t size) {
 }
 
 void HugeCache::give(Arena& arena, char* start, size_t size) {
-    if (size > kLargest || arena.isFileBacked()) return release(arena, start, size);
+    if (size > kLargest || arena.isFileBacked()) return releaseSpan(arena, start, size);
     setSpan(start, {Span::Kind::Unused, arena.index, size});
     Mapping displaced;
     {
@@ -70,7 +65,7 @@ void HugeCache::give(Arena& arena, char* start, size_t size) {
         mappings_[count_++] = {start, size};
         bytes_.add(size);
     }
-    if (displaced.start != nullptr) release(arena, displaced.start, displaced.size);
+    if (displaced.start != nullptr) releaseSpan(arena, displaced.start, displaced.size);
     releaseExcess(arena);
 }
 
@@ -83,7 +78,7 @@ bool HugeCache::releaseOldest(Arena& arena, bool evenIfAllowed) {
             return false;
         oldest = evict();
     }
-    release(arena, oldest.start, oldest.size);
+    releaseSpan(arena, oldest.start, oldest.size);
     return true;
 }
 

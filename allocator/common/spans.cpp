@@ -57,6 +57,11 @@ void setSpan(char* start, Span span) {
     entry.store(word);
 }
 
+void releaseSpan(Arena& arena, char* start, size_t size) {
+    setSpan(start, {});
+    unmapPages(arena, start, size);
+}
+
 Span spanAt(uintptr_t address) {
     const Entry* entry = entryFor(address);
     return entry == nullptr ? Span{} : unpack(entry->load());

@@ -25,6 +25,8 @@ struct Span {
 bool prepareSpans(char* start, size_t size);
 // A span is set after it is mapped, and reset to Span{} before it is unmapped.
 void setSpan(char* start, Span span);
+// Resets a span and unmaps it, in that order.
+void releaseSpan(Arena& arena, char* start, size_t size);
 Span spanAt(uintptr_t address);
 void forEachSpan(void (*visit)(char* start, Span span, void* context), void* context);
 

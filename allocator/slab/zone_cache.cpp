@@ -6,8 +6,7 @@ namespace heapscape::allocator {
 namespace {
 
 void release(Arena& arena, char* zone) {
-    setSpan(zone, {});
-    unmapPages(arena, zone, geometry.spanSize());
+    releaseSpan(arena, zone, geometry.spanSize());
 }
 
 }  // namespace
