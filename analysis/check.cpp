@@ -143,7 +143,7 @@ private:
                                       what, raw(fault.event), raw(fault.address))));
         };
         // A fork is not an instant, so a child can have blocks that the trace does not give it.
-        const bool hasGaps = stream.hasGaps || stream.lostEvents != 0;
+        const bool hasGaps = stream.lostAny();
         report(check.unknownFrees, hasGaps || stream.beginning != Beginning::Empty,
                "released a block that is not live");
         report(check.liveTwice, hasGaps, "returned the address of a live block");

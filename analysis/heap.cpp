@@ -7,6 +7,7 @@
 #include "analysis/resident/snapshot_builder.h"
 #include "analysis/state/step_reader.h"
 #include "analysis/warnings.h"
+#include "analysis/wording.h"
 #include "formats/error.h"
 #include "formats/text.h"
 
@@ -170,8 +171,12 @@ const std::map<ThreadId, ThreadInfo>& Heap::threads() const {
     return state_->threads;
 }
 
+const Checkpoint& Heap::checkpointBefore(EventNumber event) const {
+    return state_->checkpointBefore({event, kEndOfStream.time});
+}
+
 bool Heap::complete() const {
-    return !stream().cutOff() && !stream().hasGaps && stream().lostEvents == 0 && !isDamaged();
+    return !stream().cutOff() && !stream().lostAny() && !isDamaged();
 }
 
 bool Heap::isDamaged() const {
@@ -192,10 +197,7 @@ std::string Heap::groupName(GroupId group) const {
     if (byArena) return fmt::format("arena {}", raw(group));
     const auto found = threads().find(ThreadId{raw(group)});
     if (found == threads().end()) return fmt::format("thread #{}", raw(group));
-    constexpr size_t kLongestName = 32;
-    const ThreadInfo& thread = found->second;
-    return fmt::format("thread {}", thread.systemId) +
-           (thread.name.empty() ? "" : " (" + printable(thread.name, kLongestName) + ")");
+    return threadName(found->second);
 }
 
 std::shared_ptr<const HeapSnapshot> Heap::snapshot(Instant at, const Progress& progress) const {

@@ -14,6 +14,8 @@
 
 namespace heapscape::analysis {
 
+struct Checkpoint;
+
 struct StackProfile;
 struct TileClaim;
 
@@ -60,6 +62,9 @@ public:
 
     // Asking again for the latest one, or for one that is still held, is free.
     std::shared_ptr<const HeapSnapshot> snapshot(Instant at, const Progress& progress) const;
+
+    // The last one that lies at or before this event.
+    const Checkpoint& checkpointBefore(EventNumber event) const;
 
     // Shows `onStep` the events from `begin` up to `end`, and returns the blocks then live, in address
     // order. `onBegin`, if given, first sees those that are live at `begin`.

@@ -45,7 +45,7 @@ public:
                 counted(heap_.stream().events(), "event"));
         } else if (heap_.isDamaged()) {
             say("The trace is damaged, and this goes by what can be read: copy it again if you can.");
-        } else if (heap_.stream().hasGaps || heap_.stream().lostEvents != 0) {
+        } else if (heap_.stream().lostAny()) {
             say("The trace has gaps, so its figures may be wrong.");
         } else if (heap_.stream().cutOff()) {
             say("The trace stops short of the program's exit.");

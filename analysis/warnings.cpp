@@ -42,7 +42,7 @@ std::vector<std::string> warningsAbout(const TraceReader& reader, const StreamIn
     for (const auto& sentence : {aboutEnding(reader, stream), aboutMemoryLimit(reader.properties())}) {
         if (sentence) sentences.push_back(*sentence);
     }
-    if (stream.hasGaps || stream.lostEvents != 0) {
+    if (stream.lostAny()) {
         sentences.push_back(fmt::format(
             "The trace has gaps ({} lost), so some blocks are missing and some that look live were freed.",
             stream.lostEvents == 0 ? "an unknown number of events" : counted(stream.lostEvents, "event")));

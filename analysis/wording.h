@@ -9,6 +9,8 @@ namespace heapscape::analysis {
 
 // "1 block", "2,500 blocks".
 std::string counted(uint64_t count, const std::string& one, const std::string& several = "");
+// "thread 43 (worker)".
+std::string threadName(const ThreadInfo& thread);
 // "12%"; "-" for a share of nothing.
 std::string percent(Bytes part, Bytes whole);
 // "12.5 s (event 1,200)", or "event 1,200" without a clock.

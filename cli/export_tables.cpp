@@ -1,6 +1,7 @@
 #include "cli/export_tables.h"
 
 #include <cmath>
+#include <set>
 
 namespace heapscape::cli {
 namespace {
@@ -107,7 +108,7 @@ std::vector<MassifSnapshot> massifSnapshots(const analysis::Sites& sites, Instan
                                    padding(point.live, point.usable)};
     }
     const Instant peak = heap.summary().peakLiveAt;
-    for (const Instant detailed : {std::min(peak, at), at}) {
+    for (const Instant detailed : std::set{std::min(peak, at), at}) {
         const auto state = heap.snapshot(detailed, progress);
         byEvent[detailed.event] = {detailed.event,
                                    detailed.time,

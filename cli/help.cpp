@@ -14,7 +14,7 @@ constexpr size_t kOptionColumn = 24;
 std::string unmarked(const std::string& text) {
     return text;
 }
-constexpr Markup kPlain{unmarked, unmarked};
+constexpr Fonts kPlain{unmarked, unmarked};
 
 // Goes on from `column`, and comes back to it on each further line.
 std::string wrapped(const std::vector<std::string>& words, size_t column) {
@@ -46,32 +46,32 @@ std::string examples(const std::string& lines) {
 
 }  // namespace
 
-std::string usageOf(const Parameter& parameter, const Markup& markup) {
-    if (!parameter.isOption()) return markup.placeholder(parameter.names);
+std::string usageOf(const Parameter& parameter, const Fonts& fonts) {
+    if (!parameter.isOption()) return fonts.placeholder(parameter.names);
     const auto literals = [&](std::vector<std::string> words, const char* separator) {
-        for (std::string& word : words) word = markup.literal(word);
+        for (std::string& word : words) word = fonts.literal(word);
         return fmt::format("{}", fmt::join(words, separator));
     };
     const std::string names = literals(split(parameter.names, ','), ", ");
-    const std::string value = parameter.choices.empty() ? markup.placeholder(parameter.placeholder)
+    const std::string value = parameter.choices.empty() ? fonts.placeholder(parameter.placeholder)
                                                         : literals(parameter.choices, "|");
     return parameter.isFlag() ? names : names + " " + value;
 }
 
-std::string synopsisOf(const Command& command, const Markup& markup) {
-    std::string text = fmt::format("{} [{}...]", markup.literal("heapscape " + command.name()),
-                                   markup.placeholder("OPTION"));
+std::string synopsisOf(const Command& command, const Fonts& fonts) {
+    std::string text =
+        fmt::format("{} [{}...]", fonts.literal("heapscape " + command.name()), fonts.placeholder("OPTION"));
     for (Parameter parameter : command.parameters()) {
         if (parameter.isOption() && !parameter.required) continue;
         parameter.names = split(parameter.names, ',').front();
         if (!parameter.placeholder.empty()) parameter.choices.clear();
-        std::string usage = usageOf(parameter, markup);
+        std::string usage = usageOf(parameter, fonts);
         usage += parameter.most == 2 ? " [" + usage + "]" : parameter.most > 2 ? "..." : "";
         text += parameter.required ? " " + usage : " [" + usage + "]";
     }
     if (command.programWords() == nullptr) return text;
-    return fmt::format("{} {} {} [{}...]", text, markup.literal("--"), markup.placeholder("PROGRAM"),
-                       markup.placeholder("ARG"));
+    return fmt::format("{} {} {} [{}...]", text, fonts.literal("--"), fonts.placeholder("PROGRAM"),
+                       fonts.placeholder("ARG"));
 }
 
 std::string defaultOf(const Parameter& parameter) {

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <memory>
 
+#include "cli/replay_options.h"
 #include "cli/subcommands.h"
 #include "formats/text.h"
 #include "recorder/program.h"
@@ -88,10 +89,7 @@ void declareRecord(Command& command) {
     command.option("-o,--output", "FILE", options.output,
                    "The trace; %p is the pid, %t the time, %h the host, %n the program's name");
     command.flag("--force", arguments->force, "Replace the file if it exists");
-    command.option("--allocator", "A", arguments->allocator,
-                   "Run on glibc, jemalloc, tcmalloc, mimalloc, tbb, hsmalloc, hsslab or a library's path, "
-                   "with any settings in front: "
-                   "'MALLOC_ARENA_MAX=2 glibc'");
+    command.option("--allocator", "A", arguments->allocator, std::string("Run on ") + kAllocatorHelp);
     command.choice("--stacks", {"sampled", "all", "none"}, arguments->stacks,
                    "Which allocations get a call stack; all get their caller");
     command.flag("--no-follow", arguments->noFollow, "Leave the program's children alone");

@@ -122,7 +122,7 @@ Viewport rangeOf(const map::HeapMap& map, const Arguments& arguments) {
         const auto event = arguments.number(name);
         const Instant at =
             event ? map.heap().atEvent(EventNumber{*event}) : map.heap().resolve(arguments.text(name));
-        return static_cast<double>(across == map::Across::Time ? raw(at.time) : raw(at.event));
+        return positionOf(at, across);
     };
     const auto offset = [&](const std::string& name) {
         return static_cast<double>(map.addresses().offsetOf(Address{*arguments.number(name)}));

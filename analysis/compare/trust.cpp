@@ -35,10 +35,6 @@ Bytes nearestTo(Bytes recorded, const SplitPoint& point, const std::vector<Readi
     return std::clamp(recorded, least, most);
 }
 
-Bytes distance(Bytes a, Bytes b) {
-    return std::max(a, b) - std::min(a, b);
-}
-
 const char* remedyFor(const Heap& recorded) {
     if (recorded.stream().beginning == Beginning::Forked)
         return "This process inherited its heap without the history that shaped it: choose its parent with "
@@ -92,7 +88,7 @@ Trust trustAfterReplay(const Heap& recorded, const std::vector<Reading>& replaye
     const Bytes recordedEnd = heapWithTables(recorded, end);
     const Bytes atPeak = nearestTo(recordedPeak, peak, replayed);
     const Bytes atEnd = nearestTo(recordedEnd, end, replayed);
-    const Bytes miss = std::max(distance(atPeak, recordedPeak), distance(atEnd, recordedEnd));
+    const Bytes miss = std::max(apart(atPeak, recordedPeak), apart(atEnd, recordedEnd));
     const double error =
         static_cast<double>(raw(miss)) / static_cast<double>(std::max<uint64_t>(raw(recordedPeak), 1));
     const std::string found = fmt::format(

@@ -4,6 +4,7 @@
 
 #include "analysis/index/archive.h"
 #include "analysis/parallel.h"
+#include "formats/codec/bytes.h"
 
 namespace heapscape::analysis {
 namespace {
@@ -44,14 +45,6 @@ void unpackColumn(std::span<const uint8_t>& in, std::span<LiveBlock> blocks, Set
         setField(blocks[i], value);
     }
     in = in.subspan(1 + planes * count);
-}
-
-uint64_t zigzag(uint64_t difference) {
-    return difference << 1 ^ (0 - (difference >> 63));
-}
-
-uint64_t unzigzag(uint64_t value) {
-    return value >> 1 ^ (0 - (value & 1));
 }
 
 std::vector<uint8_t> pack(std::span<const LiveBlock> blocks) {

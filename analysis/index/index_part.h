@@ -19,10 +19,7 @@ public:
     virtual void begin(const StreamInfo& stream, std::span<const LiveBlock> baseline, IndexFile& index) = 0;
     // Not always on the same thread, but never on two at once.
     virtual void step(const HeapStep& step) = 0;
-    // Between steps, for each of the samples in Timeline::splits.
-    virtual void pageSample(const SplitPoint& /*point*/, const PageSample& /*sample*/) {}
-    // `live` holds the blocks that were never released, in address order.
-    virtual void finish(const Summary& summary, std::span<const LiveBlock> live) = 0;
+    virtual void finish() = 0;
 };
 
 }  // namespace heapscape::analysis

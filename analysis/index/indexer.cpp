@@ -180,7 +180,6 @@ private:
         }
         if (!best) return;
         timeline_.addSplit(*best, bestAccount);
-        for (IndexPart* part : parts_) part->pageSample(*best, *sample);
     }
 
     void finish() {
@@ -201,7 +200,7 @@ private:
         }
         if (!digest_.timeline.splits.empty())
             summary.end.time = std::max(summary.end.time, digest_.timeline.splits.back().at.time);
-        for (IndexPart* part : parts_) part->finish(summary, model_.state.live().sorted());
+        for (IndexPart* part : parts_) part->finish();
         progress_.update("Indexing", 1, 1);
     }
 

@@ -3,6 +3,7 @@
 #include <tsl/robin_set.h>
 
 #include "analysis/sites/stack_profile.h"
+#include "analysis/wording.h"
 #include "formats/text.h"
 
 namespace heapscape::map {
@@ -48,7 +49,7 @@ Classifier byThread(const analysis::Heap& heap) {
     auto members = groupsOf(heap, analysis::Grouping::ByThread);
     if (members.empty()) {
         for (const auto& [id, thread] : heap.threads()) {
-            members.emplace_back(raw(id), threadName(thread));
+            members.emplace_back(raw(id), analysis::threadName(thread));
         }
     }
     return inTurn(members, "unknown thread", [](const LiveBlock& block) { return raw(block.thread); });
@@ -112,11 +113,6 @@ Classifier bySite(const analysis::Sites& sites, Instant at, const analysis::Prog
 }
 
 }  // namespace
-
-std::string threadName(const ThreadInfo& thread) {
-    const std::string name = thread.name.empty() ? "" : " (" + printable(thread.name, 32) + ")";
-    return "thread " + std::to_string(thread.systemId) + name;
-}
 
 Classifier classifierFor(const HeapMap& map, Colouring colouring, Instant at,
                          const analysis::Progress& progress) {

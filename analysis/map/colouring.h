@@ -52,8 +52,6 @@ Classifier classifierFor(const HeapMap& map, Colouring colouring, Instant at,
 // then, as in analysis::ask(); any other is as old as it gets.
 void addFilter(Classifier& classifier, const HeapMap& map, const analysis::BlockFilter& filter, Instant at);
 
-std::string threadName(const ThreadInfo& thread);
-
 // The hue of an arena or thread among the timeline's groups, the same in every picture.
 size_t hueOfGroup(const analysis::Heap& heap, analysis::GroupId group);
 

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "analysis/index/indexer.h"
 #include "analysis/map/zoom_builder.h"
 #include "formats/error.h"
 
@@ -44,14 +43,6 @@ HeapMap::HeapMap(std::shared_ptr<const TraceReader> reader, StreamId stream,
       skipFrames_(skipFrames) {}
 
 HeapMap::~HeapMap() = default;
-
-const analysis::Checkpoint& HeapMap::checkpointBefore(EventNumber instant) const {
-    std::call_once(checkpointsRead_,
-                   [this] { checkpoints_ = analysis::Digest::load(heap_.index()).checkpoints; });
-    return *std::prev(
-        std::partition_point(checkpoints_.begin() + 1, checkpoints_.end(),
-                             [&](const analysis::Checkpoint& each) { return each.at.event <= instant; }));
-}
 
 const analysis::Sites& HeapMap::sites() const {
     std::call_once(sitesFound_, [this] { sites_.emplace(heap_, skipFrames_); });

@@ -5,10 +5,6 @@
 #include "analysis/map/time_axis.h"
 #include "analysis/sites/sites.h"
 
-namespace heapscape::analysis {
-struct Checkpoint;
-}
-
 namespace heapscape::map {
 
 // A rectangle of the map, in the units of its axes.
@@ -39,8 +35,6 @@ public:
     const AddressAxis& addresses() const { return addresses_; }
     const TimeAxis& time() const { return time_; }
 
-    const analysis::Checkpoint& checkpointBefore(EventNumber instant) const;
-
     Viewport whole(Across across) const;
     bool hasResidency() const { return !heap_.timeline().splits.empty(); }
 
@@ -52,8 +46,6 @@ private:
     std::vector<std::string> skipFrames_;
     mutable std::once_flag sitesFound_;
     mutable std::optional<analysis::Sites> sites_;
-    mutable std::once_flag checkpointsRead_;
-    mutable std::vector<analysis::Checkpoint> checkpoints_;
 };
 
 // For a trace whose rolling window has moved on, or that was replaced.

@@ -345,7 +345,7 @@ void ZoomBuilder::step(const analysis::HeapStep& step) {
     state_->add(step);
 }
 
-void ZoomBuilder::finish(const analysis::Summary&, std::span<const analysis::LiveBlock>) {
+void ZoomBuilder::finish() {
     state_->finish();
     state_.reset();
 }

@@ -15,7 +15,7 @@ public:
     void begin(const StreamInfo& stream, std::span<const analysis::LiveBlock> baseline,
                analysis::IndexFile& index) override;
     void step(const analysis::HeapStep& step) override;
-    void finish(const analysis::Summary& summary, std::span<const analysis::LiveBlock> live) override;
+    void finish() override;
 
 private:
     class State;

@@ -48,14 +48,6 @@ std::vector<SourceLine> Sites::linesFromSite(Origin origin) const {
     return lines;
 }
 
-std::vector<SourceLine> Sites::allLines(Origin origin) const {
-    std::vector<SourceLine> lines;
-    for (const FrameId frame : framesOf(origin)) {
-        for (SourceLine& line : heap_.stacks().linesOf(frame)) lines.push_back(std::move(line));
-    }
-    return lines;
-}
-
 std::vector<FrameId> Sites::framesOf(Origin origin) const {
     std::vector<FrameId> frames = heap_.stacks().framesOf(origin.stack);
     if (frames.empty()) frames.push_back(origin.caller);

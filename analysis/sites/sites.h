@@ -39,9 +39,8 @@ public:
     SiteId siteOf(Origin origin) const;
     bool isWrapper(SiteId site) const;
     SourceLine lineOf(SiteId site) const;
-    // Innermost first, with inlined functions, from the site outwards or with the wrappers as well.
+    // Innermost first, with inlined functions, from the site outwards.
     std::vector<SourceLine> linesFromSite(Origin origin) const;
-    std::vector<SourceLine> allLines(Origin origin) const;
     // As linesFromSite, but each for lineOf().
     std::vector<SiteId> pathFromSite(Origin origin) const;
 

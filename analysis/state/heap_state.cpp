@@ -33,7 +33,7 @@ void putInOrder(std::vector<Departure>& departures) {
 
 Releases releasesOf(const Properties& trace, const StreamInfo& stream) {
     const bool imported = property::text(trace, property::kOrigin).value_or("").starts_with("import");
-    const bool doubtful = imported || stream.hasGaps || stream.lostEvents != 0 || !stream.pool.empty();
+    const bool doubtful = imported || stream.lostAny() || !stream.pool.empty();
     return doubtful ? Releases::MayBeMissing : Releases::AllRecorded;
 }
 

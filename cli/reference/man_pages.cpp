@@ -32,8 +32,8 @@ std::string examples(const std::string& lines) {
     return text + ".EE\n";
 }
 
-constexpr Markup kFonts{[](const std::string& text) { return "\\fB" + roff(text) + "\\fR"; },
-                        [](const std::string& text) { return "\\fI" + roff(text) + "\\fR"; }};
+constexpr Fonts kFonts{[](const std::string& text) { return "\\fB" + roff(text) + "\\fR"; },
+                       [](const std::string& text) { return "\\fI" + roff(text) + "\\fR"; }};
 
 }  // namespace
 

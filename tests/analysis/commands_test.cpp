@@ -401,8 +401,7 @@ double anonymousBytesOf(const std::string& pid) {
 }
 
 TEST(Trim, OfRedisAfterDeletingMostKeysIsForecast) {
-    if (testing::run({"sh", "-c", "command -v redis-server redis-cli"}).status != 0)
-        GTEST_SKIP() << "redis is not installed";
+    if (!testing::isInstalled("redis-server")) GTEST_SKIP() << "redis is not installed";
     const testing::Scratch scratch;
     const std::string trace = scratch / "trace";
     const auto redis = [&](const Words& command) {

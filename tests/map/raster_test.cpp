@@ -205,7 +205,7 @@ TEST_F(Map, ANarrowReplayStartsFromPartOfALaterCheckpoint) {
         allocate(slot);
     }
     write(events);
-    ASSERT_GT(open().checkpointBefore(EventNumber{1'400'000}).liveBlocks, 60'000U);
+    ASSERT_GT(open().heap().checkpointBefore(EventNumber{1'400'000}).liveBlocks, 60'000U);
     for (const uint64_t slot : {1, 16'383, 16'384, 32'768, 50'000, 69'998}) {
         const Address low{kBase + slot * 1000 + 1};
         for (const uint64_t instant : {900'000, 1'450'000})

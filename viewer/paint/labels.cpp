@@ -44,7 +44,7 @@ QString countLabel(uint64_t count) {
 }
 
 QString countLabel(uint64_t count, const QString& noun) {
-    return countLabel(count) + " " + noun + (count == 1 ? "" : "s");
+    return QString::fromStdString(analysis::counted(count, noun.toStdString()));
 }
 
 QString bytesLabel(double bytes) {

@@ -13,10 +13,6 @@ using map::Landmark;
 
 constexpr size_t kMostRangesDrawn = 60;  // more would hide the map
 
-double positionOf(const Landmark& landmark, map::Across across) {
-    return static_cast<double>(across == map::Across::Time ? raw(landmark.at.time) : raw(landmark.at.event));
-}
-
 QColor colourOf(NoteKind kind, const Theme& theme) {
     return kind == NoteKind::Map ? theme.hues[2] : kind == NoteKind::Unmap ? theme.hues[3] : theme.hues[7];
 }
@@ -103,7 +99,7 @@ void paintLandmarks(const Canvas& canvas, const Projection& projection, const ma
     const auto& all = map.zoom().landmarks;
     const auto firstAt = [&](double position) {
         return std::partition_point(all.begin(), all.end(), [&](const Landmark& each) {
-            return positionOf(each, projection.view.across) < position;
+            return positionOf(each.at, projection.view.across) < position;
         });
     };
     const std::span<const Landmark> shown(firstAt(view.from), firstAt(view.to + 0.5));
@@ -111,7 +107,7 @@ void paintLandmarks(const Canvas& canvas, const Projection& projection, const ma
     double freeFrom = area.left();
     for (const Landmark& landmark : shown) {
         const double x =
-            std::min(std::floor(projection.x(positionOf(landmark, view.across))), area.right() - 2);
+            std::min(std::floor(projection.x(positionOf(landmark.at, view.across))), area.right() - 2);
         const NoteKind kind = landmark.kind();
         if (raw(kind) >= lastX.size() || std::exchange(lastX[raw(kind)], x) == x) continue;
         if (kind == NoteKind::Gap || kind == NoteKind::Mark) {

@@ -13,8 +13,7 @@ using analysis::ResidentSplit;
 constexpr size_t kMostArenas = 12;
 
 QPointF pointAt(map::Across across, analysis::Instant at, Bytes bytes) {
-    return {static_cast<double>(across == map::Across::Time ? raw(at.time) : raw(at.event)),
-            static_cast<double>(raw(bytes))};
+    return {positionOf(at, across), static_cast<double>(raw(bytes))};
 }
 
 Bytes peakOf(const GroupSeries& group) {

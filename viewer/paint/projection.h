@@ -9,6 +9,10 @@ namespace heapscape::viewer {
 
 using map::Viewport;
 
+inline double positionOf(analysis::Instant at, map::Across across) {
+    return static_cast<double>(across == map::Across::Time ? raw(at.time) : raw(at.event));
+}
+
 struct Projection {
     QRectF area;
     Viewport view;

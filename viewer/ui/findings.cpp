@@ -159,10 +159,7 @@ void Findings::find(const Request& request, Job& job) {
     const auto& questions = request.questions;
     if (questions[kArenas]) {
         const auto snapshot = map.heap().snapshot(questions[kArenas]->to, job.progress());
-        deliver(kArenas, [this, at = snapshot->at, groups = snapshot->groups] {
-            arenasAt = at;
-            arenas = groups;
-        });
+        deliver(kArenas, [this, groups = snapshot->groups] { arenas = groups; });
     }
     analysis::Answer answer;
     if (questions[kSites]) {

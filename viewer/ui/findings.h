@@ -43,7 +43,6 @@ public:
     void setMeasure(analysis::Measure measure);
 
     // All of the active trace, and empty until they are first found.
-    Instant arenasAt;
     std::vector<analysis::GroupRow> arenas;
     std::shared_ptr<const SiteFindings> sites;
     analysis::Histogram sizes;

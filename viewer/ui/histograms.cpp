@@ -51,7 +51,7 @@ protected:
             const double tall =
                 std::ceil((area().height() - 4) * std::sqrt(static_cast<double>(buckets()[bucket].blocks) /
                                                             static_cast<double>(most)));
-            const uint64_t least = boundsOf({bucket, bucket}).least;
+            const uint64_t least = analysis::Histogram::leastIn(bucket);
             painter.fillRect(QRectF(left + 1, area().bottom() - tall, step - 2, tall),
                              brush.contains(least) ? canvas.theme.hues[0] : canvas.theme.grid);
             const QString words = of_ == Of::Size ? label(Bytes{least})
@@ -103,7 +103,7 @@ private:
 
     static analysis::Bounds<uint64_t> boundsOf(Span span) {
         const auto [low, high] = std::minmax(span.first, span.second);
-        return {low == 0 ? 0 : uint64_t{1} << (low - 1), high == 0 ? 0 : UINT64_MAX >> (64 - high)};
+        return {analysis::Histogram::leastIn(low), high == 0 ? 0 : UINT64_MAX >> (64 - high)};
     }
 
     analysis::Bounds<uint64_t> brushed() const {

@@ -1,5 +1,6 @@
 #include "viewer/ui/hover_card.h"
 
+#include "analysis/wording.h"
 #include "viewer/paint/labels.h"
 
 namespace heapscape::viewer {
@@ -49,7 +50,7 @@ HoverCard::Rows HoverCard::describe(const map::HeapMap& map, const map::Spot& sp
     }
     if (block.stack == StackId::None) rows.emplace_back("stack", "none was taken for this block");
     if (const auto thread = heap.threads().find(block.thread); thread != heap.threads().end()) {
-        rows.emplace_back("made by", label(map::threadName(thread->second)));
+        rows.emplace_back("made by", label(analysis::threadName(thread->second)));
     }
     rows.emplace_back("made at", block.inherited ? "before the trace began"
                                                  : instantLabel(map, heap.atEvent(block.born())));

@@ -313,8 +313,7 @@ void MainWindow::addChoosers(QToolBar& tools) {
         const std::vector<Trace>& traces = session_.traces();
         colouring->setCurrentIndex(raw(session_.colouring()));
         across->setCurrentIndex(raw(session_.view().across));
-        across->setEnabled(!traces.empty() && traces.front().map->time().hasClock() &&
-                           traces.back().map->time().hasClock());
+        across->setEnabled(session_.hasClock());
         process->clear();
         process->setEnabled(!traces.empty() && traces[session_.active()].streams.size() > 1);
         if (traces.empty()) return process->addItem("No process");

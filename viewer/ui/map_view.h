@@ -15,7 +15,6 @@ public:
     Projection projection() const;
     // Null unless the picture is the sharpest there will be for the view.
     const MapPicture* sharpPicture() const { return sharp_ ? picture_.get() : nullptr; }
-    const HoverCard& hoverCard() const { return hover_; }
 
 protected:
     void paintEvent(QPaintEvent* event) override;

@@ -32,8 +32,9 @@ protected:
         const map::Rows& rows = picture_->raster.rows;
         const auto& selection = session_.selection();
         const map::OffsetRange selected = selection ? selection->area.offsets() : map::OffsetRange{};
+        const int step = side();
         for (size_t row = 0; row < rows.count(); ++row) {
-            const QRectF square = squareOf(row);
+            const QRectF square = squareOf(row, step);
             if (rows[row].begin < selected.end && selected.begin < rows[row].end)
                 painter.fillRect(square.adjusted(-1, -1, 1, 1), canvas.theme.text);
             painter.fillRect(square, picture_->image.pixelColor(0, static_cast<int>(rows.count() - 1 - row)));
@@ -87,8 +88,7 @@ private:
         return side;
     }
 
-    QRectF squareOf(size_t row) const {
-        const int step = side();
+    QRectF squareOf(size_t row, int step) const {
         const size_t line = row / across(step);
         return {area().topLeft() +
                     step * QPointF(static_cast<double>(row % across(step)), static_cast<double>(line)),
@@ -97,9 +97,10 @@ private:
 
     std::optional<size_t> rowAt(QPointF point) const {
         if (!picture_ || !area().contains(point)) return std::nullopt;
-        const QPointF place = (point - area().topLeft()) / side();
-        const size_t row = static_cast<size_t>(place.y()) * across(side()) +
-                           std::min(static_cast<size_t>(place.x()), across(side()) - 1);
+        const int step = side();
+        const QPointF place = (point - area().topLeft()) / step;
+        const size_t row = static_cast<size_t>(place.y()) * across(step) +
+                           std::min(static_cast<size_t>(place.x()), across(step) - 1);
         return row < picture_->raster.rows.count() ? std::optional(row) : std::nullopt;
     }
 

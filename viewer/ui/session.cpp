@@ -90,9 +90,8 @@ void Session::open(std::vector<TraceSource> sources, const std::string& at,
         past_.clear();
         future_.clear();
         glide_.stop();
-        const auto hasClock = [](const Trace& trace) { return trace.map->time().hasClock(); };
-        const bool timed = std::all_of(traces_.begin(), traces_.end(), hasClock);
-        focus_ = {shown_ = wholeIn(timed ? across.value_or(view().across) : map::Across::Events), {}, {}};
+        focus_ = {
+            shown_ = wholeIn(hasClock() ? across.value_or(view().across) : map::Across::Events), {}, {}};
         const analysis::Heap& heap = map().heap();
         Instant start = traces_[0].growing ? heap.summary().end : classify(heap, heap.summary().end).at;
         try {
@@ -197,10 +196,14 @@ void Session::moveTo(const Viewport& view, Motion motion) {
     announce(kView | kMotion);
 }
 
+bool Session::hasClock() const {
+    const auto timed = [](const Trace& trace) { return trace.map->time().hasClock(); };
+    return !traces_.empty() && std::all_of(traces_.begin(), traces_.end(), timed);
+}
+
 void Session::setAcross(map::Across across) {
     const map::Across old = view().across;
-    const auto hasClock = [](const Trace& trace) { return trace.map->time().hasClock(); };
-    if (traces_.empty() || across == old || !std::all_of(traces_.begin(), traces_.end(), hasClock)) return;
+    if (across == old || !hasClock()) return;
     const map::TimeAxis& time = map().time();
     const Viewport before = whole();
     const Viewport after = wholeIn(across);

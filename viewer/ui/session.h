@@ -68,7 +68,8 @@ public:
     void open(std::vector<TraceSource> sources, const std::string& at = "",
               std::optional<map::Across> across = {});
     void close();
-    bool isOpening() const { return opening_.busy(); }
+    // Whether there are traces, and all have one.
+    bool hasClock() const;
     const std::vector<Trace>& traces() const { return traces_; }
     std::vector<TraceSource> sources() const;
     QString prefixOf(size_t trace) const { return traces_.size() < 2 ? "" : trace == 0 ? "A: " : "B: "; }
