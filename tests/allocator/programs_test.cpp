@@ -6,10 +6,6 @@
 namespace heapscape::testing {
 namespace {
 
-bool isInstalled(const std::string& program) {
-    return run({"sh", "-c", "command -v " + program}).status == 0;
-}
-
 void expectUsualOutput(const Preloaded& heap, const Words& command) {
     if (!isInstalled(command[0])) GTEST_SKIP() << command[0] << " is not installed";
     const Outcome usual = run(command);

@@ -10,7 +10,7 @@
 
 #define EXPECT_CONTAINS(text, part) EXPECT_PRED_FORMAT2(::testing::IsSubstring, part, text)
 #define NEEDS(program) \
-    if (run({"sh", "-c", "command -v " program}).status != 0) GTEST_SKIP() << program " is not installed"
+    if (!isInstalled(program)) GTEST_SKIP() << program " is not installed"
 
 namespace heapscape::testing {
 namespace {

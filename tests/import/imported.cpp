@@ -45,7 +45,7 @@ std::string sample(const std::string& name) {
 
 Imported readTrace(const std::string& path) {
     const TraceReader reader(path);
-    Imported result{{}, reader.properties(), reader.stacks(), {}};
+    Imported result{{}, reader.stacks(), {}};
     for (const StreamInfo& info : reader.streams()) {
         ImportedStream stream{info, {}, {}, reader.threads(info.id)};
         Block block;

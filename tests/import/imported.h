@@ -23,7 +23,6 @@ struct ImportedStream {
 
 struct Imported {
     ImportSummary summary;
-    Properties properties;
     Stacks stacks;
     std::vector<ImportedStream> streams;
 

@@ -149,7 +149,7 @@ TEST(ImportValgrind, CallsAndResultsAreTokens) {
 }
 
 TEST(ImportValgrind, AgreesWithTheRealToolsSummary) {
-    if (run({"sh", "-c", "command -v valgrind"}).status != 0) GTEST_SKIP() << "valgrind is not installed";
+    if (!isInstalled("valgrind")) GTEST_SKIP() << "valgrind is not installed";
     const std::string log = run({"valgrind", "--trace-malloc=yes", "ls", "-l", "/"}).err;
     const Figures figures = importBytes(log).only().figures;
     const std::string plain = replaced(log, ",", "");

@@ -28,6 +28,10 @@ Words operator+(Words first, const Words& second) {
     return first;
 }
 
+bool isInstalled(const std::string& program) {
+    return run({"sh", "-c", "command -v " + program}).status == 0;
+}
+
 double secondsNow() {
     return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }

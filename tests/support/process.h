@@ -54,6 +54,7 @@ private:
 Outcome run(const Words& command, const RunOptions& options = {});
 // Runs the built `heapscape`, with its cache in the build tree.
 Outcome heapscape(const Words& arguments, RunOptions options = {});
+bool isInstalled(const std::string& program);
 
 double secondsNow();
 // Polls until the condition holds; false if it does not in time.
