@@ -9,6 +9,7 @@
 #include "analysis/warnings.h"
 #include "analysis/wording.h"
 #include "formats/error.h"
+#include "formats/properties.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -181,6 +182,14 @@ bool Heap::complete() const {
 
 bool Heap::isDamaged() const {
     return !state_->digest.damage.empty();
+}
+
+bool Heap::knowsMaps() const {
+    return stream().properties.contains(property::kMaps);
+}
+
+bool Heap::seesSystemCalls() const {
+    return property::text(stream().properties, property::kMaps) == "seen";
 }
 
 std::vector<std::string> Heap::warnings() const {

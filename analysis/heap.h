@@ -47,6 +47,9 @@ public:
     bool knowsBlocks() const {
         return complete() || summary().events() != 0 || summary().peakLive != Bytes{};
     }
+    // Maps and unmaps may be inferred. Purges are known only where the allocator's own calls were seen.
+    bool knowsMaps() const;
+    bool seesSystemCalls() const;
     // What whoever reads figures from this stream must be told, a sentence each.
     std::vector<std::string> warnings() const;
     // "arena 3", "no arena", "thread 4211 (worker)". Safe for a terminal.

@@ -131,7 +131,6 @@ Json sizeClass(const Heap& heap, const SizeClassRow& row, bool measured) {
 
 Json group(const Heap& heap, const GroupRow& group, bool measured) {
     const bool knowsThreads = heap.summary().knowsThreads();
-    const auto maps = property::text(heap.stream().properties, property::kMaps);
     const GroupTotals& totals = group.totals;
     Json row = {{"id", group.id == GroupId::None ? Json() : Json(raw(group.id))},
                 {"name", heap.groupName(group.id)},
@@ -143,9 +142,9 @@ Json group(const Heap& heap, const GroupRow& group, bool measured) {
                 {"remote_frees", known(knowsThreads, totals.remoteFrees)},
                 {"threads", known(knowsThreads, totals.threads)},
                 {"abandoned", known(knowsThreads, group.abandoned)}};
-    row["maps"] = maps ? Json(totals.maps) : Json();
-    row["unmaps"] = maps ? Json(totals.unmaps) : Json();
-    row["purges"] = maps == "seen" ? Json(totals.purges) : Json();
+    row["maps"] = heap.knowsMaps() ? Json(totals.maps) : Json();
+    row["unmaps"] = heap.knowsMaps() ? Json(totals.unmaps) : Json();
+    row["purges"] = heap.seesSystemCalls() ? Json(totals.purges) : Json();
     constexpr std::array<const char*, kArenaCounterCount> kCounters = {
         "mapped_bytes", "active_bytes", "dirty_bytes",   "metadata_bytes",
         "threads",      "cache_fills",  "cache_flushes", "lock_waits"};

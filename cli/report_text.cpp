@@ -227,20 +227,20 @@ void printGroups(const Report& report) {
         return a->resident.value_or(a->totals.live) > b->resident.value_or(b->totals.live);
     });
     const size_t shown = std::min(groups.size(), std::max(report.top, kLeastTableRows));
-    const auto maps = property::text(heap.stream().properties, property::kMaps);
     const bool byArena = heap.summary().grouping == Grouping::ByArena;
     std::vector<TextRow> rows = {
         {"", "live", "blocks", "resident", "use", "threads", "remote frees", "maps", "purges"}};
     for (const GroupRow* group : std::span(groups).first(shown)) {
         const GroupTotals& totals = group->totals;
-        rows.push_back(
-            {heap.groupName(group->id), formatBytes(totals.live), formatCount(totals.blocks),
-             orDash(group->resident), percent(group->residentLive, group->resident.value_or(Bytes{})),
-             ofThreads(heap, totals.threads), ofThreads(heap, totals.remoteFrees),
-             maps ? formatCount(totals.maps) : "-", maps == "seen" ? formatCount(totals.purges) : "-",
-             !group->abandoned ? ""
-             : byArena         ? "abandoned"
-                               : "exited"});
+        rows.push_back({heap.groupName(group->id), formatBytes(totals.live), formatCount(totals.blocks),
+                        orDash(group->resident),
+                        percent(group->residentLive, group->resident.value_or(Bytes{})),
+                        ofThreads(heap, totals.threads), ofThreads(heap, totals.remoteFrees),
+                        heap.knowsMaps() ? formatCount(totals.maps) : "-",
+                        heap.seesSystemCalls() ? formatCount(totals.purges) : "-",
+                        !group->abandoned ? ""
+                        : byArena         ? "abandoned"
+                                          : "exited"});
         if (report.showSizeClasses) addSizeClasses(heap, *group, rows);
     }
     fmt::print("\n{}\n", groupHeading(heap));

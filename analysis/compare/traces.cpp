@@ -13,7 +13,7 @@ namespace heapscape::analysis {
 namespace {
 
 void addMappingCalls(const Heap& heap, Figures& figures) {
-    if (property::text(heap.stream().properties, property::kMaps) != "seen") return;
+    if (!heap.seesSystemCalls()) return;
     GroupTotals all;
     for (const GroupSeries& group : heap.timeline().groups) {
         if (group.points.empty()) continue;

@@ -2,7 +2,6 @@
 
 #include "analysis/resident/sample_fit.h"
 #include "analysis/sql/tables.h"
-#include "formats/properties.h"
 
 namespace heapscape::analysis {
 namespace {
@@ -105,7 +104,6 @@ Values groupRows(const Heap& heap, const GroupSeries& series) {
     const bool byArena = heap.summary().grouping == Grouping::ByArena;
     const SqlValue id = sqlId(series.id, GroupId::None);
     const bool knowsThreads = heap.summary().knowsThreads();
-    const auto maps = property::text(heap.stream().properties, property::kMaps);
     Values rows;
     GroupTotals totals;
     std::optional<Bytes> resident;
@@ -121,8 +119,8 @@ Values groupRows(const Heap& heap, const GroupSeries& series) {
                         byArena ? SqlValue() : id, bytes(totals.live), sqlUsable(heap, totals.usable),
                         sqlNumber(totals.blocks), bytes(resident), sqlNumber(totals.allocations),
                         numberIf(knowsThreads, totals.remoteFrees), numberIf(knowsThreads, totals.threads),
-                        numberIf(maps.has_value(), totals.maps), numberIf(maps.has_value(), totals.unmaps),
-                        numberIf(maps == "seen", totals.purges)});
+                        numberIf(heap.knowsMaps(), totals.maps), numberIf(heap.knowsMaps(), totals.unmaps),
+                        numberIf(heap.seesSystemCalls(), totals.purges)});
     }
     return rows;
 }

@@ -18,7 +18,8 @@ Entry useOf(Bytes live, std::optional<Bytes> resident) {
     return {percentLabel(share), share};
 }
 
-Entry countOf(uint64_t count) {
+Entry countOf(uint64_t count, bool known = true) {
+    if (!known) return {"–", -1};
     return Entry::count(static_cast<double>(count));
 }
 
@@ -44,6 +45,7 @@ private:
         if (session_.traces().empty()) return;
         const analysis::Heap& heap = session_.map().heap();
         const bool byArena = heap.summary().grouping == analysis::Grouping::ByArena;
+        const bool knowsThreads = heap.summary().knowsThreads();
         setColumns({byArena ? "Arena" : "Thread", "Live", "Resident", "Use", "Blocks", "Threads",
                     "Remote frees", "Maps", "Purges"});
         std::vector<GroupRow>& groups = findings_.arenas;
@@ -57,7 +59,8 @@ private:
         for (const GroupRow& group : std::span(groups).first(std::min(groups.size(), kMostGroups))) {
             const analysis::GroupTotals& totals = group.totals;
             const QString name = label(heap.groupName(group.id));
-            const Entry threads = group.abandoned ? Entry{"exited"} : countOf(totals.threads);
+            const Entry threads = group.abandoned ? Entry{byArena ? "abandoned" : "exited"}
+                                                  : countOf(totals.threads, knowsThreads);
             QTreeWidgetItem* row = addRow(nullptr,
                                           {{name, static_cast<double>(raw(group.id))},
                                            Entry::bytes(totals.live),
@@ -65,9 +68,9 @@ private:
                                            useOf(group.residentLive, group.resident),
                                            countOf(totals.blocks),
                                            threads,
-                                           countOf(totals.remoteFrees),
-                                           countOf(totals.maps),
-                                           countOf(totals.purges)},
+                                           countOf(totals.remoteFrees, knowsThreads),
+                                           countOf(totals.maps, heap.knowsMaps()),
+                                           countOf(totals.purges, heap.seesSystemCalls())},
                                           raw(group.id));
             row->setIcon(0, swatch(session_.theme().hues[map::hueOfGroup(heap, group.id)]));
             if (!group.sizeClasses.empty()) row->setChildIndicatorPolicy(QTreeWidgetItem::ShowIndicator);
@@ -77,12 +80,14 @@ private:
 
     void unfold(QTreeWidgetItem* row) {
         unfolded_.insert(keyOf(row));
+        const bool knowsThreads = session_.map().heap().summary().knowsThreads();
         for (const GroupRow& group : findings_.arenas) {
             if (raw(group.id) != keyOf(row) || row->childCount() != 0) continue;
             for (const analysis::SizeClassRow& each : group.sizeClasses) {
-                addRow(row, {Entry::bytes(each.sizeClass), Entry::bytes(each.live),
-                             Entry::bytes(each.resident), useOf(each.residentLive, each.resident),
-                             countOf(each.blocks), countOf(each.threads), countOf(each.remoteFrees)});
+                addRow(row,
+                       {Entry::bytes(each.sizeClass), Entry::bytes(each.live), Entry::bytes(each.resident),
+                        useOf(each.residentLive, each.resident), countOf(each.blocks),
+                        countOf(each.threads, knowsThreads), countOf(each.remoteFrees, knowsThreads)});
             }
         }
         fitColumns();
