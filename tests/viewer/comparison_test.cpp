@@ -36,6 +36,18 @@ TEST_F(Window, AComparisonLeavesWhatATraceCannotTellBlank) {
     EXPECT_SHOWS(table("comparison"), "mmap\t–\t–\t–\n");
 }
 
+TEST_F(Window, DifferencesFollowTheCursorPastTheEndOfTheShorterTrace) {
+    testing::writeRandomHeap(scratch_ / "short.heapscape", 100, 1);
+    open({{scratch_ / "short.heapscape"}, {story_}});
+    session_->activate(0);
+    session_->setCursor(kStoryEvents);
+    settle();
+    EXPECT_FALSE(table("differences").contains("make_request"));
+    session_->setCursor(5 * kStoryPages);
+    settle();
+    EXPECT_SHOWS(table("differences"), "make_request");
+}
+
 TEST_F(Window, CompareWithReplaysOnAnotherAllocator) {
     open({{story_}});
     window_->findChild<QAction*>("A replay with settings…")->trigger();

@@ -1,9 +1,11 @@
 // The panels beside the map, and the selection that they share with it.
 #include <QClipboard>
+#include <QComboBox>
 #include <QPlainTextEdit>
 #include <QTabWidget>
 #include <QTextBlock>
 
+#include "formats/properties.h"
 #include "formats/store/stack_interner.h"
 #include "formats/store/stream_writer.h"
 #include "formats/store/trace_writer.h"
@@ -47,6 +49,48 @@ TEST_F(Window, TheArenaTableFollowsTheCursorUnfoldsAndCopies) {
     QTest::keyClick(&the("arenas"), Qt::Key_Right);
     QTest::keyClick(&the("arenas"), Qt::Key_C, Qt::ControlModifier);
     EXPECT_SHOWS(QGuiApplication::clipboard()->text(), "\n64 B\t64.0 KiB");
+}
+
+TEST_F(Window, TheArenaTableLeavesWhatATraceCannotTellBlank) {
+    open({{story_}});
+    EXPECT_SHOWS(table("arenas"), "2%\t1,024\t1\t0\t–\t–\n");
+
+    {
+        TraceWriter trace(scratch_ / "threadless.heapscape", Overwrite::No);
+        StreamWriter stream({.id = StreamId{1}, .properties = {{property::kMaps, "inferred"}}}, trace);
+        stream.add({.size = Bytes{64}, .returned = Address{4096}});
+        stream.finish(Ending::Exited);
+        trace.close();
+    }
+    open({{scratch_ / "threadless.heapscape"}});
+    EXPECT_SHOWS(table("arenas"), "\t1\t–\t–\t0\t–\n");
+}
+
+TEST_F(Window, TheBusiestSiteIsListedHoweverFewItsBytes) {
+    {
+        TraceWriter trace(scratch_ / "sites.heapscape", Overwrite::No);
+        StreamWriter stream({.id = StreamId{1}, .stacks = StackMode::All}, trace);
+        StackInterner stacks;
+        uint64_t address = 0;
+        const auto allocate = [&](const std::string& name, uint64_t offset, uint64_t size) {
+            const FrameId frame = stacks.frame({stacks.module({"sites"}), offset, {{name, "", 0}}});
+            stream.add({.size = Bytes{size},
+                        .returned = Address{address += 4096},
+                        .caller = frame,
+                        .stack = stacks.stack(StackId::None, frame)});
+        };
+        for (uint64_t site = 1; site <= 1000; ++site) allocate("large" + std::to_string(site), site, 4096);
+        for (int block = 0; block < 5; ++block) allocate("busy", 2000, 8);
+        trace.addStacks(stacks.takeNew());
+        stream.finish(Ending::Exited);
+        trace.close();
+    }
+    open({{scratch_ / "sites.heapscape"}});
+    auto& measure = the<QComboBox>("measure");
+    while (measure.currentText() != "Allocation count" && measure.currentIndex() + 1 < measure.count())
+        QTest::keyClick(&measure, Qt::Key_Down);
+    settle();
+    EXPECT_SHOWS(the<Table>("sites").topLevelItem(0)->text(0), "busy");
 }
 
 TEST_F(Window, SearchBrushesRectanglesAndPagesFilterTheSites) {

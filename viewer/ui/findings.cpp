@@ -27,6 +27,9 @@ std::shared_ptr<SiteFindings> siteFindings(const analysis::Sites& sites, const Q
                      buildCallTree(sites, answer, analysis::TreeRoot::Site),
                      buildCallTree(sites, answer, analysis::TreeRoot::Outermost),
                      std::nullopt});
+    if (countsBlocks(question.measure))
+        std::ranges::stable_sort(found->sites, std::greater(),
+                                 [](const auto& site) { return site.cost.blocks; });
     found->sites.resize(std::min(found->sites.size(), kMostSites));
     if (question.measure == Measure::Pinned) {
         found->pinning =
@@ -65,7 +68,7 @@ struct Findings::Request {
     std::vector<Trace> traces;
     size_t active;
     std::array<std::optional<Question>, kPartCount> questions;  // none for a part that is up to date
-    std::vector<Question> sides;
+    std::vector<Question> sides;                                // for kDifferences, one to a trace; likewise
 };
 
 Findings::Findings(Session& session) : session_(session), lane_(session.activity()) {
@@ -86,6 +89,7 @@ void Findings::forgetOtherTraces() {
         map->heap().stream().id == subject_->heap().stream().id && subject_->heap().stream().cutOff();
     subject_ = map;
     answered_ = {};
+    answeredSides_.clear();
     if (sameStream) return;
     if (map && measure_ <= Measure::Pinned) {
         const bool growing =
@@ -132,12 +136,12 @@ void Findings::refresh() {
     unbrushed.age = {};
     unbrushed.ageInEvents = {};
     if (request.traces.size() == 2) {
-        questions[kDifferences] = questions[kSites];
         for (size_t side = 0; side < 2; ++side) {
             request.sides.push_back(question(side));
             request.sides.back().filter = questions[kSites]->filter;
             request.sides.back().filter.address = {};
         }
+        if (std::ranges::equal(request.sides, answeredSides_, same)) request.sides.clear();
     }
     for (size_t part = 0; part < kPartCount; ++part) {
         if (questions[part] && answered_[part] && same(*questions[part], *answered_[part]))
@@ -177,9 +181,11 @@ void Findings::find(const Request& request, Job& job) {
             ages = byAge;
         });
     }
-    if (questions[kDifferences]) {
-        deliver(kDifferences, [this, found = differencesOf(request.traces, request.sides, job.progress())] {
+    if (!request.sides.empty()) {
+        deliver(kDifferences, [this, sides = request.sides,
+                               found = differencesOf(request.traces, request.sides, job.progress())] {
             differences = found;
+            answeredSides_ = sides;
         });
     }
     if (questions[kVerdict]) {

@@ -65,6 +65,7 @@ private:
     analysis::Measure measure_ = analysis::Measure::Pinned;
     std::shared_ptr<const map::HeapMap> subject_;
     std::array<std::optional<analysis::Question>, kPartCount> answered_;
+    std::vector<analysis::Question> answeredSides_;
     Lane lane_;
 };
 

@@ -77,12 +77,7 @@ private:
         } else {
             setColumns({"Site", "Bytes", "Blocks"});
             setEmptyText("No blocks here.");
-            std::vector<analysis::SiteCost> sites = found.sites;
-            const auto moreBlocks = [](const auto& a, const auto& b) {
-                return a.cost.blocks > b.cost.blocks;
-            };
-            if (countsBlocks(found.measure)) std::stable_sort(sites.begin(), sites.end(), moreBlocks);
-            for (const analysis::SiteCost& site : sites) {
+            for (const analysis::SiteCost& site : found.sites) {
                 addRow(nullptr,
                        {{nameOf(site.site)},
                         Entry::bytes(site.cost.bytes).roughly(site.estimated),
