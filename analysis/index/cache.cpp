@@ -57,7 +57,9 @@ void makeRoom(const fs::path& folder, uint64_t room) {
     }
     std::sort(files.rbegin(), files.rend());
     for (const auto& [used, path] : files) {
-        const uint64_t size = fs::file_size(path, ignored);
+        std::error_code unreadable;
+        const uint64_t size = fs::file_size(path, unreadable);
+        if (unreadable) continue;
         if (size > room) fs::remove(path, ignored);
         room -= std::min(size, room);
     }

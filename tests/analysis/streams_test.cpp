@@ -193,6 +193,8 @@ TEST(Cache, DropsWhatWasUsedLongestAgo) {
     for (const auto& file : fs::directory_iterator(cache.path() / "heapscape"))
         fs::last_write_time(file, file.last_write_time() - std::chrono::hours(1));
     EXPECT_TRUE(entry("a").open());
+    // An entry whose size cannot be read, as when another process has just removed it, takes no room.
+    fs::create_directory(cache.path() / "heapscape/unreadable.index");
     keep("c", 10'000);
     keep("too large", 30'000);
     unsetenv("HEAPSCAPE_CACHE_LIMIT");
