@@ -37,10 +37,13 @@ struct ControlCall {
     }
 };
 
+// When a call may change the heap, which a trace should show.
+enum class Tunes : uint8_t { Never, WhenWritten, Always };
+
 struct Control {
     const char* name;
     int (*handle)(const ControlCall&);
-    bool tunes = false;  // calling it may change the heap, which a trace should show
+    Tunes tunes = Tunes::Never;
 };
 
 std::span<const Control> controlTable();

@@ -77,9 +77,9 @@ int dispatch(const size_t* mib, size_t length, ControlCall call) {
         if (takeUntil(pattern, '.') == "#") *index++ = mib[position];
     }
     const int error = control.handle(call);
-    const bool onlyReads =
-        !call.writes() && call.oldValue != nullptr && !Text(control.name).starts_with("arenas.create");
-    if (error == 0 && control.tunes && !onlyReads) report(control, call);
+    const bool tunes =
+        control.tunes == Tunes::Always || (control.tunes == Tunes::WhenWritten && call.writes());
+    if (error == 0 && tunes) report(control, call);
     return error;
 }
 

@@ -63,11 +63,26 @@ TEST_P(Recorded, EachCallAppearsOnceWithItsArena) {
                 seen.push_back(note.text);
                 between = !between;
             });
-    EXPECT_EQ(seen,
-              (Words{"mallopt", "malloc 101 in 0", "realloc 50002 in 0", "realloc -1 null", "realloc 0 null",
-                     "calloc 103 in 0", "free", "realloc 104 in 0", "free", "aligned 105 by 64 in 0", "free",
-                     "new 106 in 0", "delete", "new[] 107 by 128 in 0", "delete[]", "malloc 108 in 1",
-                     "realloc 9437184 in 1", "free", "mallctl arena.0.purge"}));
+    EXPECT_EQ(seen, (Words{"mallopt",
+                           "malloc 101 in 0",
+                           "realloc 50002 in 0",
+                           "realloc -1 null",
+                           "realloc 0 null",
+                           "calloc 103 in 0",
+                           "free",
+                           "realloc 104 in 0",
+                           "free",
+                           "aligned 105 by 64 in 0",
+                           "free",
+                           "new 106 in 0",
+                           "delete",
+                           "new[] 107 by 128 in 0",
+                           "delete[]",
+                           "malloc 108 in 1",
+                           "realloc 9437184 in 1",
+                           "free",
+                           "mallctl arena.0.decay",
+                           "mallctl arena.0.purge"}));
 }
 
 TEST_P(Recorded, LayoutIsThatOfThePlainBuild) {

@@ -222,6 +222,11 @@ SCENARIO(oneCallOfEachKind) {
     operator delete(operator new(106, std::nothrow), 106);
     operator delete[](operator new[](107, std::align_val_t{128}), std::align_val_t{128});
     sdallocx(rallocx(mallocx(108, MALLOCX_ARENA(1)), 9 * kMiB, MALLOCX_ARENA(1)), 9 * kMiB, 0);
+    // Some callers pass room for an answer to every control. Only the second of these changes the heap.
+    unsigned answer = 0;
+    size_t length = sizeof answer;
+    CHECK(mallctl("thread.arena", &answer, &length, nullptr, 0) == 0);
+    CHECK(mallctl("arena.0.decay", &answer, &length, nullptr, 0) == 0);
     command("arena.0.purge");
 }
 
