@@ -1,7 +1,5 @@
 #include "recorder/shim/glibc.h"
 
-#include <cstring>
-
 #include "recorder/probe/environment.h"
 
 namespace heapscape::shim::glibc {
@@ -59,16 +57,7 @@ void noteResize(ArenaId arena, uintptr_t oldEnd, uintptr_t newEnd) {
 }  // namespace
 
 void start() {
-    // With hugetlb=2 or more, heaps have another alignment, and masking would read a wild address.
-    const char* tunables = probe::startupVariable("GLIBC_TUNABLES");
-    const char* hugetlb = tunables == nullptr ? nullptr : std::strstr(tunables, "hugetlb=");
-    const auto is = [&](const char* setting) {
-        const size_t length = std::strlen(setting);
-        return std::strncmp(hugetlb, setting, length) == 0 &&
-               (hugetlb[length] == 0 || hugetlb[length] == ':');
-    };
-    heapsAreAligned = hugetlb == nullptr || ((is("hugetlb=0") || is("hugetlb=1")) &&
-                                             std::strstr(hugetlb + 1, "hugetlb=") == nullptr);
+    heapsAreAligned = alignsHeaps(probe::startupVariable("GLIBC_TUNABLES"));
     knownBreak = reinterpret_cast<void*>(probe::systemCall(SYS_brk, 0));
 }
 

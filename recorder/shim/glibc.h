@@ -3,6 +3,8 @@
 // from the program break: they are right about extents, and may come a few calls late.
 #pragma once
 
+#include <cstring>
+
 #include "recorder/probe/probe.h"
 
 extern "C" void* __curbrk;
@@ -16,6 +18,16 @@ constexpr size_t kFlags = 7;
 
 // A thread arena is a chain of heaps, each aligned to this size and starting with its arena's address.
 constexpr uintptr_t kHeapAlignment = 64 << 20;
+
+// Given GLIBC_TUNABLES, or null. With hugetlb=2 or more, heaps have another alignment, and masking would
+// read a wild address.
+inline bool alignsHeaps(const char* tunables) {
+    const char* hugetlb = tunables == nullptr ? nullptr : std::strstr(tunables, "hugetlb=");
+    if (hugetlb == nullptr) return true;
+    const char* value = hugetlb + std::strlen("hugetlb=");
+    return (value[0] == '0' || value[0] == '1') && (value[1] == 0 || value[1] == ':') &&
+           std::strstr(value, "hugetlb=") == nullptr;
+}
 
 [[gnu::visibility("hidden")]] extern std::atomic<void*> knownBreak;
 

@@ -205,6 +205,18 @@ TEST_F(Replay, RepeatsTheProgramsMalloptFromWhereItWasCalled) {
     EXPECT_EQ(events.at(1).arena, ArenaId{0});
 }
 
+TEST_F(Replay, SeesGlibcsArenasUnlessHugePagesMoveItsHeaps) {
+    WrittenTrace trace(source);
+    trace.allocate(100);
+    trace.close();
+    const auto seesArenas = [&](const std::string& setting) {
+        return replay("GLIBC_TUNABLES=glibc.malloc.hugetlb=" + setting + " glibc")
+            .stream.properties.contains(property::kArenas);
+    };
+    EXPECT_TRUE(seesArenas("1"));
+    EXPECT_FALSE(seesArenas("2"));
+}
+
 TEST_F(Replay, RepeatsTheProgramsPurgeButNoControlThatTakesAPointer) {
     WrittenTrace trace(source);
     leaveFreePages(trace);

@@ -55,10 +55,8 @@ void find(Stage& stage) {
     stage.canPurge = trim != nullptr || mallctl != nullptr || releaseTcmalloc != nullptr ||
                      collectMimalloc != nullptr || commandTbb != nullptr;
 
-    // From hugetlb=2 on, glibc's heaps have another alignment.
-    const char* tunables = std::getenv("GLIBC_TUNABLES");
     readsGlibcHeaders = probe::findIn(object, "gnu_get_libc_version") &&
-                        (tunables == nullptr || std::strstr(tunables, "hugetlb") == nullptr);
+                        shim::glibc::alignsHeaps(std::getenv("GLIBC_TUNABLES"));
     std::strcpy(stage.arenas, readsGlibcHeaders ? "seen" : mallctl != nullptr ? "inferred" : "");
 }
 
