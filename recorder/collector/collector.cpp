@@ -4,9 +4,8 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include <csignal>
-
 #include "formats/properties.h"
+#include "recorder/collector/process_exit.h"
 
 namespace heapscape::recorder {
 namespace {
@@ -21,12 +20,6 @@ constexpr const char* kUnreachable =
     "network "
     "namespace, may not read Heapscape's libraries, or has no spare descriptors or a file size limit below 6 "
     "MiB.";
-
-bool hasExited(const Descriptor& process, int64_t pid) {
-    pollfd exit{process.get(), POLLIN, 0};
-    // Kernels before 5.3 have no descriptors for processes.
-    return process ? poll(&exit, 1, 0) > 0 : kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH;
-}
 
 }  // namespace
 

@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "recorder/collector/process_exit.h"
+
 namespace heapscape::recorder {
 namespace {
 
@@ -79,9 +81,7 @@ void Supervisor::reap() {
         if (pid == program_) programStatus_ = status;
     }
     hasChildren_ = pid == 0;
-    if (isChild_) return;
-    pollfd exit{programExit_.get(), POLLIN, 0};
-    if (programExit_ ? poll(&exit, 1, 0) > 0 : kill(program_, 0) != 0) programStatus_ = 0;
+    if (!isChild_ && hasExited(programExit_, program_)) programStatus_ = 0;
 }
 
 std::optional<int> Supervisor::statusOf(int64_t pid) {
