@@ -44,6 +44,13 @@ TEST_P(SuddenEnd, TargetSigkill) {
     EXPECT_TRUE(trace.functionsOf(trace.first().made(9973).at(0)).starts_with("count;"));
 }
 
+TEST_P(SuddenEnd, TargetCrash) {
+    const LoadedTrace& trace = record({program("counting"), "3", "30000", "crash"});
+    EXPECT_EQ(outcome.signal, SIGSEGV);
+    EXPECT_EQ(expectTruePrefixes(trace.first()), 30000);
+    EXPECT_EQ(trace.first().info.ending, Ending::CutOff);
+}
+
 // Half of the hundred kills on each allocator. Slow to load unoptimised, so `check` looks for overlaps.
 TEST_P(SuddenEnd, FiftyKillsAtRandomMoments) {
     std::mt19937 random(GetParam().size());

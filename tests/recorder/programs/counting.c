@@ -1,13 +1,14 @@
-/* counting THREADS CALLS [kill | wait FILE]: a thread's call number n asks for 1 + n % 9973 bytes, so a
- * reader can tell a true prefix. With `kill`, the first thread to finish kills the process. */
+/* counting THREADS CALLS [kill | crash | wait FILE]: a thread's call number n asks for 1 + n % 9973 bytes,
+ * so a reader can tell a true prefix. With `kill` or `crash`, the first thread to finish ends the process. */
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "program.h"
 
 enum { kSlots = 500 };
 
 static long calls;
-static int kills;
+static int last_signal;
 static _Atomic(void*) slots[kSlots];
 
 static void* count(void* unused) {
@@ -20,7 +21,7 @@ static void* count(void* unused) {
             held = NULL;
         }
     }
-    if (kills) raise(SIGKILL);
+    if (last_signal != 0) raise(last_signal);
     free(held);
     return unused;
 }
@@ -29,7 +30,9 @@ int main(int argc, char** argv) {
     pthread_t threads[16];
     const int thread_count = atoi(argv[1]);
     calls = atol(argv[2]);
-    kills = argc > 3 && strcmp(argv[3], "kill") == 0;
+    if (argc > 3 && strcmp(argv[3], "kill") == 0) last_signal = SIGKILL;
+    if (argc > 3 && strcmp(argv[3], "crash") == 0) last_signal = SIGSEGV;
+    CHECK(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
     for (int i = 0; i < 100; ++i) CHECK(malloc(50001) != NULL);
     if (argc > 4) wait_for(argv[4]);
     for (int i = 0; i < thread_count; ++i) threads[i] = start(count, NULL);
