@@ -43,8 +43,9 @@ public:
         figures.add(Metric::AllocatorTime, real(laps_.back().cycles) * nanosecondsEach);
         figures.add(Metric::CpuTime, real(stage_.cpuMicroseconds) * 1000);
         figures.add(Metric::PageFaults, real(stage_.pageFaults));
-        figures.add(Metric::MedianLatency, quantile(0.5) * nanosecondsEach);
-        figures.add(Metric::TailLatency, quantile(0.99) * nanosecondsEach);
+        // Interpolation within the last bucket can overshoot its slowest call.
+        figures.add(Metric::MedianLatency, std::min(quantile(0.5), real(worst)) * nanosecondsEach);
+        figures.add(Metric::TailLatency, std::min(quantile(0.99), real(worst)) * nanosecondsEach);
         figures.add(Metric::WorstLatency, real(worst) * nanosecondsEach);
         const Lap& all = laps_.back();
         const Lap& early = lapAfter(all.calls / 3);

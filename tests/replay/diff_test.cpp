@@ -115,6 +115,17 @@ TEST_F(Diff, PrintsOneTableWithTheDifferencesInIt) {
         EXPECT_THAT(table, HasSubstr(figure));
 }
 
+TEST_F(Diff, NoPercentileExceedsTheWorstOfAFewCalls) {
+    writeBlocks(trace, 10, 4000);
+    const Json result = json({"diff", trace, "--allocator", "glibc", "--allocator", "hsmalloc", "--allocator",
+                              "hsslab", "--rounds", "2"});
+    ASSERT_EQ(result["allocators"].size(), 3U);
+    for (const Json& row : result["allocators"]) {
+        EXPECT_LE(row["median_latency_ns"].get<double>(), row["p99_latency_ns"].get<double>());
+        EXPECT_LE(row["p99_latency_ns"].get<double>(), row["worst_latency_ns"].get<double>());
+    }
+}
+
 TEST_F(Diff, CountsGlibcsMappingCalls) {
     WrittenTrace written(trace);
     for (int i = 0; i < 25; ++i) written.free(written.allocate(1 << 20));
