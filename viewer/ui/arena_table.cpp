@@ -13,13 +13,13 @@ using analysis::GroupRow;
 constexpr size_t kMostGroups = 500;
 
 Entry useOf(Bytes live, std::optional<Bytes> resident) {
-    if (!resident || *resident == Bytes{}) return {"–", -1};
+    if (!resident || *resident == Bytes{}) return Entry::unknown();
     const double share = static_cast<double>(raw(live)) / static_cast<double>(raw(*resident));
     return {percentLabel(share), share};
 }
 
 Entry countOf(uint64_t count, bool known = true) {
-    if (!known) return {"–", -1};
+    if (!known) return Entry::unknown();
     return Entry::count(static_cast<double>(count));
 }
 

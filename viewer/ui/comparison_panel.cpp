@@ -23,7 +23,7 @@ constexpr Metric kOtherFigures[] = {Metric::PeakLive, Metric::Allocations, Metri
 void addPair(Table& table, const QString& name, Pair pair, Unit unit, bool estimated = false) {
     const auto entry = [&](std::optional<double> amount) {
         return amount ? Entry{label(formatAmount(*amount, unit)), *amount}.roughly(estimated)
-                      : Entry{"–", -1};
+                      : Entry::unknown();
     };
     Entry difference{"–"};
     if (pair[0] && pair[1]) {

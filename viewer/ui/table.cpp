@@ -33,7 +33,7 @@ Entry Entry::bytes(double bytes) {
 }
 
 Entry Entry::bytes(std::optional<Bytes> bytes) {
-    return bytes ? Entry{label(*bytes), static_cast<double>(raw(*bytes))} : Entry{"–", -1};
+    return bytes ? Entry{label(*bytes), static_cast<double>(raw(*bytes))} : unknown();
 }
 
 Entry Entry::count(double count) {

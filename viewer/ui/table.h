@@ -14,6 +14,7 @@ struct Entry {
     QString text;
     double value = 0;
 
+    static Entry unknown() { return {"–", -1}; }  // sorts below every figure
     static Entry bytes(double bytes);
     static Entry bytes(std::optional<Bytes> bytes);  // a dash for what is unknown
     static Entry count(double count);
