@@ -38,15 +38,12 @@ public:
         const double nanosecondsEach =
             std::chrono::duration<double, std::nano>(Clock::now() - started_).count() /
             real(machine::cycleCounter() - startCycles_);
-        uint64_t worst = 0;
-        for (const LaneAccount& lane : lanes_) worst = std::max(worst, lane.worstCycles);
         figures.add(Metric::AllocatorTime, real(laps_.back().cycles) * nanosecondsEach);
         figures.add(Metric::CpuTime, real(stage_.cpuMicroseconds) * 1000);
         figures.add(Metric::PageFaults, real(stage_.pageFaults));
-        // Interpolation within the last bucket can overshoot its slowest call.
-        figures.add(Metric::MedianLatency, std::min(quantile(0.5), real(worst)) * nanosecondsEach);
-        figures.add(Metric::TailLatency, std::min(quantile(0.99), real(worst)) * nanosecondsEach);
-        figures.add(Metric::WorstLatency, real(worst) * nanosecondsEach);
+        figures.add(Metric::MedianLatency, quantile(0.5) * nanosecondsEach);
+        figures.add(Metric::TailLatency, quantile(0.99) * nanosecondsEach);
+        figures.add(Metric::WorstLatency, worst() * nanosecondsEach);
         const Lap& all = laps_.back();
         const Lap& early = lapAfter(all.calls / 3);
         const Lap& late = lapAfter(all.calls / 3 * 2);
@@ -65,13 +62,22 @@ private:
         return *std::ranges::find_if(laps_, [&](const Lap& lap) { return lap.calls >= calls; });
     }
 
+    double worst() const {
+        uint64_t cycles = 0;
+        for (const LaneAccount& lane : lanes_) cycles = std::max(cycles, lane.worstCycles);
+        return real(cycles);
+    }
+
+    // Interpolates within a bucket, but never past the slowest call.
     double quantile(double share) const {
         double wanted = share * real(laps_.back().calls);
         for (size_t bucket = 0; bucket < latencyBucket(UINT64_MAX); ++bucket) {
             double calls = 0;
             for (const LaneAccount& lane : lanes_) calls += real(lane.latencies[bucket]);
             const uint64_t least = leastCyclesIn(bucket);
-            if (calls > wanted) return real(least) + real(leastCyclesIn(bucket + 1) - least) * wanted / calls;
+            if (calls > wanted)
+                return std::min(real(least) + real(leastCyclesIn(bucket + 1) - least) * wanted / calls,
+                                worst());
             wanted -= calls;
         }
         return 0;
