@@ -46,7 +46,7 @@ NarrowReplay::NarrowReplay(const HeapMap& map, AddressRange range, EventNumber i
       starts_(range),
       now_(std::clamp(instant, map.zoom().first, map.zoom().end)) {
     const analysis::Heap& heap = map.heap();
-    const analysis::Checkpoint& checkpoint = map.heap().checkpointBefore(now_);
+    const analysis::Checkpoint& checkpoint = heap.checkpointBefore(now_);
     // Where releases are missing, a block from far below may reach over its neighbours into the range.
     const bool disjoint =
         analysis::releasesOf(heap.reader().properties(), heap.stream()) == analysis::Releases::AllRecorded;

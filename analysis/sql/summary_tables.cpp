@@ -104,6 +104,8 @@ Values groupRows(const Heap& heap, const GroupSeries& series) {
     const bool byArena = heap.summary().grouping == Grouping::ByArena;
     const SqlValue id = sqlId(series.id, GroupId::None);
     const bool knowsThreads = heap.summary().knowsThreads();
+    const bool knowsMaps = heap.knowsMaps();
+    const bool knowsPurges = heap.seesSystemCalls();
     Values rows;
     GroupTotals totals;
     std::optional<Bytes> resident;
@@ -119,8 +121,8 @@ Values groupRows(const Heap& heap, const GroupSeries& series) {
                         byArena ? SqlValue() : id, bytes(totals.live), sqlUsable(heap, totals.usable),
                         sqlNumber(totals.blocks), bytes(resident), sqlNumber(totals.allocations),
                         numberIf(knowsThreads, totals.remoteFrees), numberIf(knowsThreads, totals.threads),
-                        numberIf(heap.knowsMaps(), totals.maps), numberIf(heap.knowsMaps(), totals.unmaps),
-                        numberIf(heap.seesSystemCalls(), totals.purges)});
+                        numberIf(knowsMaps, totals.maps), numberIf(knowsMaps, totals.unmaps),
+                        numberIf(knowsPurges, totals.purges)});
     }
     return rows;
 }
