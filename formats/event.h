@@ -45,6 +45,8 @@ constexpr bool isFree(Op op) {
     return false;
 }
 
+constexpr uint8_t kMostStackThinning = 15;
+
 // A free has only op, thread and released. Only a free or a realloc has released. A usable size
 // that is known is at least the size asked for.
 struct Event {
@@ -62,6 +64,8 @@ struct Event {
     ArenaId arena = ArenaId::None;  // of the returned block
     Op op = Op::Malloc;
     uint8_t alignmentLog2 = 0;  // 0 when none was asked for
+    // With a stack: how many times the recorder had halved the rate of stacks, to keep up.
+    uint8_t stackThinning = 0;
 
     constexpr bool operator==(const Event&) const = default;
     constexpr bool allocates() const { return returned != Address{}; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/error.h"
 #include "formats/text.h"
 
 namespace heapscape::property {
@@ -14,6 +15,20 @@ std::optional<std::string_view> text(const Properties& properties, std::string_v
 
 std::optional<uint64_t> number(const Properties& properties, std::string_view key) {
     return parseCount(text(properties, key).value_or(""));
+}
+
+RegionSample regionSample(const Properties& stream) {
+    if (!stream.contains(kRegions)) return {};
+    const uint64_t oneIn = number(stream, kRegions).value_or(0);
+    const std::optional<uint64_t> seed = number(stream, kRegionSeed);
+    if (!RegionSample::isValid(oneIn) || !seed) throw Damage("its choice of regions cannot be read");
+    return {oneIn, *seed};
+}
+
+void setRegionSample(Properties& stream, RegionSample sample) {
+    if (sample.isWhole()) return;
+    stream[kRegions] = std::to_string(sample.oneIn());
+    stream[kRegionSeed] = std::to_string(sample.seed());
 }
 
 std::optional<std::string> aboutWaiting(Nanoseconds waited, Nanoseconds run) {

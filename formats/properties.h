@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "formats/region_sample.h"
 #include "formats/stream.h"
 
 namespace heapscape::property {
@@ -51,12 +52,20 @@ constexpr const char* kOwnMappings = "own_mappings";  // "seen" if OwnMap notes 
 // Allocators and runtimes in the process whose blocks the trace does not have, one to a line: the name that
 // formats/unseen_allocators.h gives it, a space, and the path of the module that holds it.
 constexpr const char* kUnseenAllocators = "unseen_allocators";
-// A block of n bytes has a stack with probability 1 - exp(-(n + sample_bias) / sample_period).
+// A block of n bytes has a stack with probability 1 - exp(-(n + sample_bias) / sample_period), where the
+// period is doubled for each step of the event's `stackThinning`.
 constexpr const char* kSamplePeriod = "sample_period";
 constexpr const char* kSampleBias = "sample_bias";
+// Present if only one region in so many was recorded; see region_sample.h.
+constexpr const char* kRegions = "regions";
+constexpr const char* kRegionSeed = "region_seed";
 
 std::optional<std::string_view> text(const Properties& properties, std::string_view key);
 std::optional<uint64_t> number(const Properties& properties, std::string_view key);
+
+// Throws Damage if the properties name a sample that cannot be.
+RegionSample regionSample(const Properties& stream);
+void setRegionSample(Properties& stream, RegionSample sample);
 
 // A warning with its remedy, if the program's threads waited for the collector long enough to matter.
 std::optional<std::string> aboutWaiting(Nanoseconds waited, Nanoseconds run);

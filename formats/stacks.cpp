@@ -34,9 +34,9 @@ StackSampling::StackSampling(const StreamInfo& stream) {
     bias_ = static_cast<double>(property::number(stream.properties, property::kSampleBias).value_or(0));
 }
 
-double StackSampling::probability(Bytes size) const {
+double StackSampling::probability(Bytes size, uint8_t thinning) const {
     if (period_ == 0) return 1;
-    return -std::expm1(-std::max(static_cast<double>(raw(size)) + bias_, 1.0) / period_);
+    return -std::expm1(-std::max(static_cast<double>(raw(size)) + bias_, 1.0) / (period_ * (1 << thinning)));
 }
 
 }  // namespace heapscape

@@ -63,7 +63,7 @@ struct Stacks {
 class StackSampling {
 public:
     explicit StackSampling(const StreamInfo& stream);
-    double probability(Bytes size) const;
+    double probability(Bytes size, uint8_t thinning = 0) const;
 
 private:
     double period_ = 0;  // 0 when stacks are not sampled

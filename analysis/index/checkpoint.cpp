@@ -23,7 +23,8 @@ namespace {
 constexpr size_t kPartBlocks = size_t{1} << 14;
 
 uint64_t flagsOf(const LiveBlock& block) {
-    return uint64_t{raw(block.op)} | uint64_t{block.inherited} << 7 | uint64_t{block.alignmentLog2} << 8;
+    return uint64_t{raw(block.op)} | uint64_t{block.inherited} << 7 | uint64_t{block.alignmentLog2} << 8 |
+           uint64_t{block.stackThinning} << 16;
 }
 
 template <typename Field>
@@ -101,6 +102,7 @@ void unpack(std::span<const uint8_t> in, std::span<LiveBlock> blocks) {
         block.op = static_cast<Op>(value & 0x7f);
         block.inherited = (value & 0x80) != 0;
         block.alignmentLog2 = static_cast<uint8_t>(value >> 8);
+        block.stackThinning = value >> 16 & kMostStackThinning;
     });
 }
 

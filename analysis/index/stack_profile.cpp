@@ -49,8 +49,9 @@ StackProfile& StackProfiler::profileOf(const LiveBlock& block) {
 }
 
 double StackProfiler::weightOf(const LiveBlock& block) const {
-    const bool small = raw(block.size) < smallWeights_.size();
-    return small ? smallWeights_[raw(block.size)] : 1 / sampling_.probability(block.size);
+    const bool small = raw(block.size) < smallWeights_.size() && block.stackThinning == 0;
+    return small ? smallWeights_[raw(block.size)]
+                 : 1 / sampling_.probability(block.size, block.stackThinning);
 }
 
 void StackProfiler::add(const LiveBlock& block) {

@@ -13,7 +13,9 @@ public:
 
     void add(const LiveBlock& block, double bytes);
     // How many blocks one that has a stack stands for.
-    double weightOf(const LiveBlock& block) const { return 1 / sampling_.probability(block.size); }
+    double weightOf(const LiveBlock& block) const {
+        return 1 / sampling_.probability(block.size, block.stackThinning);
+    }
     // It has no histograms.
     Answer answer() const;
 

@@ -131,7 +131,7 @@ void addEvidence(const Sites& sites, const Census& census, const BlockFilter& fi
         const size_t position = rankOf({block.caller, block.stack});
         if (position == top.size() || (filtered && !matcher.matches(block, census.at))) continue;
         const double weight = top[position].estimated && block.stack != StackId::None
-                                  ? 1 / sampling.probability(block.size)
+                                  ? 1 / sampling.probability(block.size, block.stackThinning)
                                   : 1;
         const double pinned = census.residency->pinned[i];
         const AddressRange footprint = layout.footprint(block);

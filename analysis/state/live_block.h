@@ -21,13 +21,14 @@ struct LiveBlock {
     ArenaId arena = ArenaId::None;
     Op op = Op::Malloc;
     uint8_t alignmentLog2 = 0;
+    uint8_t stackThinning = 0;
     bool inherited = false;  // live when the stream began
 
     static constexpr LiveBlock madeBy(const Event& event, EventNumber number) {
         const auto slack = std::min<uint64_t>(raw(event.extent() - event.size), UINT32_MAX);
-        return {event.returned, event.size,         raw(number), static_cast<uint32_t>(slack),
-                event.thread,   event.caller,       event.stack, event.arena,
-                event.op,       event.alignmentLog2};
+        return {event.returned, event.size,          raw(number),        static_cast<uint32_t>(slack),
+                event.thread,   event.caller,        event.stack,        event.arena,
+                event.op,       event.alignmentLog2, event.stackThinning};
     }
     static constexpr LiveBlock inheritedFrom(const BaselineBlock& baseline) {
         LiveBlock block = madeBy(baseline.allocation, EventNumber{raw(baseline.bornAt)});

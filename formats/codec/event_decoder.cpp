@@ -97,6 +97,8 @@ private:
         event.stack = static_cast<StackId>(stack % 2 == 0 ? stack / 2 : model_.highestStack + stack / 2 + 1);
         event.caller =
             static_cast<FrameId>(columns_[kCallers].varint() ^ raw(model_.predictCaller(event.stack)));
+        if (event.stack != StackId::None && !columns_[kThinnings].atEnd())
+            event.stackThinning = columns_[kThinnings].byte() & kMostStackThinning;
         model_.sawSite(event);
     }
 

@@ -172,6 +172,7 @@ private:
         columns[kStacks].putVarint(stack > model.highestStack ? 2 * (stack - model.highestStack) - 1
                                                               : 2 * stack);
         columns[kCallers].putVarint(raw(event.caller) ^ raw(model.predictCaller(event.stack)));
+        if (event.stack != StackId::None) columns[kThinnings].putByte(event.stackThinning);
         model.sawSite(event);
     }
 };

@@ -27,6 +27,7 @@ enum Column : uint8_t {
     kAttributes,
     kCallers,
     kStacks,
+    kThinnings,
     kColumnCount
 };
 

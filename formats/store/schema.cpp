@@ -67,9 +67,11 @@ void requireTrace(Database& database, const std::string& name) {
         throw Error(name, "it is a SQLite database but not a Heapscape trace",
                     "give a file made by `heapscape record` or `heapscape import`");
     }
-    if (const uint64_t version = database.number("PRAGMA user_version"); version != kFormatVersion) {
+    if (const uint64_t version = database.number("PRAGMA user_version");
+        version == 0 || version > kFormatVersion) {
         throw Error(
-            name, fmt::format("it has format version {}, and this release reads {}", version, kFormatVersion),
+            name,
+            fmt::format("it has format version {}, and this release reads up to {}", version, kFormatVersion),
             "use a newer Heapscape");
     }
 }

@@ -10,7 +10,7 @@
 namespace heapscape::schema {
 
 constexpr uint32_t kApplicationId = 0x48536370;  // "HScp"
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFormatVersion = 2;           // of new traces; every earlier one is read too
 
 void create(Database& database);
 // Throws unless the database is a trace that this release can read.
