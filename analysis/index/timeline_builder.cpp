@@ -39,9 +39,9 @@ void TimelineBuilder::addSplit(const SplitPoint& point, const PageAccount& accou
     for (const UsedSpan& span : account.used) {
         if (last == resident.end() || last->first != span.group)
             last = resident.try_emplace(span.group).first;
-        last->second += span.resident;
+        last->second += span.scaled(span.resident);
     }
-    for (const IdleSpan& span : account.idle) resident[span.group] += span.range.size();
+    for (const IdleSpan& span : account.idle) resident[span.group] += span.bytes();
     for (const auto& [id, bytes] : lastResident_) resident.try_emplace(id);
     for (const auto& [id, bytes] : resident) {
         if (bytes != lastResident_[id]) groups_[id].resident.push_back({point.at, bytes});

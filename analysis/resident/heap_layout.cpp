@@ -4,7 +4,8 @@
 
 namespace heapscape::analysis {
 
-HeapLayout::HeapLayout(const Properties& trace, const StreamInfo& stream) {
+HeapLayout::HeapLayout(const Properties& trace, const StreamInfo& stream)
+    : sample_(property::regionSample(stream.properties)) {
     const uint64_t pageSize = property::number(trace, property::kPageSize).value_or(0);
     if (std::has_single_bit(pageSize) && pageSize >= 4096 && pageSize <= (1U << 20)) {
         pageShift_ = static_cast<unsigned>(std::countr_zero(pageSize));

@@ -3,6 +3,7 @@
 
 #include "analysis/state/live_block.h"
 #include "formats/allocators.h"
+#include "formats/region_sample.h"
 #include "formats/stream.h"
 
 namespace heapscape::analysis {
@@ -17,6 +18,8 @@ public:
     bool unusedPagesAreTables() const { return unusedPagesAreTables_; }
     // Whether the stream lacks the notes of what was mapped before it began.
     bool lacksEarlyMaps() const { return lacksEarlyMaps_; }
+    // The regions whose small blocks the stream has.
+    RegionSample sample() const { return sample_; }
     Bytes pageSize() const { return Bytes{uint64_t{1} << pageShift_}; }
     uint64_t pageOf(Address address) const { return raw(address) >> pageShift_; }
     Address startOf(uint64_t page) const { return Address{page << pageShift_}; }
@@ -58,6 +61,7 @@ private:
     AddressRange jemallocSlab(const LiveBlock& block) const;
 
     AllocatorKind allocator_ = AllocatorKind::Other;
+    RegionSample sample_;
     unsigned pageShift_ = 12;
     bool unusedPagesAreTables_ = false;
     bool lacksEarlyMaps_ = false;

@@ -1,9 +1,13 @@
 #include "analysis/resident/page_ledger.h"
 
+#include "analysis/base/region_spread.h"
+#include "analysis/resident/sampled_pages.h"
+
 namespace heapscape::analysis {
 namespace {
 
 constexpr uint64_t kLargePages = 16;
+constexpr AddressRange kEverywhere{Address{}, Address{UINT64_MAX}};
 
 Bytes overlap(AddressRange a, AddressRange b) {
     return a.overlaps(b) ? std::min(a.end, b.end) - std::max(a.begin, b.begin) : Bytes{};
@@ -16,12 +20,14 @@ public:
         : ranges_(ranges), resident_(resident) {}
 
     // The span to which the piece's amounts should be added; null if overlapping blocks got there first.
-    UsedSpan* spanFor(AddressRange piece, AddressRange slab, GroupId group) {
+    // A slab counts only as far as it lies within `limit`.
+    UsedSpan* spanFor(AddressRange piece, AddressRange slab, GroupId group, AddressRange limit) {
         const Address reached = spans_.empty() ? Address{} : spans_.back().range.end;
         if (piece.begin < reached) return piece.end <= reached ? &spans_.back() : nullptr;
         if (slab.size() == Bytes{}) slab = ranges_.slabAt(piece.begin);
         if (slab.contains(piece.begin))
-            piece = {std::max(slab.begin, reached), std::max(slab.end, piece.end)};
+            piece = {std::max({slab.begin, reached, limit.begin}),
+                     std::max(std::min(slab.end, limit.end), piece.end)};
         return &spans_.emplace_back(
             UsedSpan{.range = piece, .resident = resident_.bytesIn(piece), .group = group});
     }
@@ -71,23 +77,16 @@ std::vector<IdleSpan> idleBetween(const std::vector<UsedSpan>& used, const HeapR
 }
 
 // A huge page is resident whole, so its unused pages are free ones. As many as there are may be that.
-Bytes takeTables(std::vector<IdleSpan>& idle, Bytes huge) {
-    Bytes tables;
+std::vector<IdleSpan> takeTables(std::vector<IdleSpan>& idle, Bytes huge) {
+    std::vector<IdleSpan> tables;
     std::erase_if(idle, [&](const IdleSpan& span) {
         if (span.everUsed) return false;
         const bool mayBeHuge = huge != Bytes{};
-        huge = excess(huge, span.range.size());
-        if (!mayBeHuge) tables += span.range.size();
+        huge = excess(huge, span.bytes());
+        if (!mayBeHuge) tables.push_back(span);
         return !mayBeHuge;
     });
     return tables;
-}
-
-// Moves as much of `wanted` as there is out of `from`.
-void takeFrom(Bytes& from, Bytes& wanted) {
-    const Bytes taken = std::min(from, wanted);
-    from -= taken;
-    wanted -= taken;
 }
 
 }  // namespace
@@ -96,6 +95,16 @@ inline PageLedger::Page& PageLedger::page(uint64_t number) {
     std::unique_ptr<Chunk>& chunk = chunks_[number / kChunkPages];
     if (!chunk) chunk = std::make_unique<Chunk>();
     return (*chunk)[number % kChunkPages];
+}
+
+bool PageLedger::holdsBlock(Address address) const {
+    const uint64_t number = layout_.pageOf(address);
+    const auto chunk = chunks_.find(number / kChunkPages);
+    return chunk != chunks_.end() && (*chunk->second)[number % kChunkPages].occupied != 0;
+}
+
+Bytes PageLedger::scaledSize(const LiveBlock& block) const {
+    return Bytes{raw(block.size) * layout_.sample().weightOf(block.address, block.size)};
 }
 
 template <bool Adding>
@@ -133,11 +142,16 @@ void PageLedger::change(const LiveBlock& block) {
 
 void PageLedger::addBaseline(std::span<const LiveBlock> blocks) {
     for (const LiveBlock& block : blocks) change<true>(block);
+    if (layout_.sample().isWhole()) return;
+    for (const LiveBlock& block : blocks) scaledLive_ += scaledSize(block);
 }
 
 void PageLedger::apply(const Batch& batch) {
     for (const Departure& departure : batch.departures) change<false>(departure.block);
     for (const uint32_t at : batch.survivors) change<true>(batch.blockAt(at));
+    if (layout_.sample().isWhole()) return;
+    for (const Departure& departure : batch.departures) scaledLive_ -= scaledSize(departure.block);
+    for (const uint32_t at : batch.survivors) scaledLive_ += scaledSize(batch.blockAt(at));
 }
 
 PageAccount PageLedger::account(const HeapRanges& ranges, const PageSample& sample) const {
@@ -145,12 +159,14 @@ PageAccount PageLedger::account(const HeapRanges& ranges, const PageSample& samp
     for (const auto& [number, chunk] : chunks_) chunks.emplace_back(number, chunk.get());
     std::sort(chunks.begin(), chunks.end());
 
+    const RegionSample regions = layout_.sample();
+    const bool isWhole = regions.isWhole();
     SpanBuilder spans(ranges, sample.resident);
     auto inside = insides_.begin();
     const auto addInsidesBelow = [&](Address limit) {
         for (; inside != insides_.end() && inside->second.range.begin < limit; ++inside) {
             const Inside& pages = inside->second;
-            if (UsedSpan* span = spans.spanFor(pages.range, {}, pages.group)) {
+            if (UsedSpan* span = spans.spanFor(pages.range, {}, pages.group, kEverywhere)) {
                 span->occupied += spans.residentIn(pages.range);
                 span->live += spans.residentIn({pages.range.begin, pages.liveEnd});
             }
@@ -162,50 +178,30 @@ PageAccount PageLedger::account(const HeapRanges& ranges, const PageSample& samp
             if (entry.occupied == 0) continue;
             const uint64_t number = chunkNumber * kChunkPages + i;
             const AddressRange range{layout_.startOf(number), layout_.startOf(number + 1)};
+            if (!isWhole && !regions.chooses(range.begin)) continue;
             const uint64_t slabStart = number - entry.pageInSlab;
             const AddressRange slab{layout_.startOf(slabStart), layout_.startOf(slabStart + entry.slabPages)};
             addInsidesBelow(range.begin);
-            UsedSpan* span = spans.spanFor(range, slab, entry.group);
-            if (span == nullptr || spans.residentIn(range) == Bytes{}) continue;
+            UsedSpan* span =
+                spans.spanFor(range, slab, entry.group, isWhole ? kEverywhere : regionAround(range.begin));
+            if (span == nullptr) continue;
+            span->weight = static_cast<float>(regions.oneIn());
+            if (spans.residentIn(range) == Bytes{}) continue;
             span->live += Bytes{entry.live};
             span->occupied += Bytes{entry.occupied};
         }
     }
+    addInsidesBelow(kEverywhere.end);
     PageAccount account{spans.finish(), {}};
     account.idle = idleBetween(account.used, ranges, sample, layout_.lacksEarlyMaps());
+    if (!isWhole) keepChosen(account.idle, regions);
     if (layout_.unusedPagesAreTables())
         account.tables = takeTables(account.idle, sample.info.huge.value_or(Bytes{}));
+    if (!isWhole) {
+        estimateUnseenPages(account, {layout_, ranges, sample, scaledLive_,
+                                      [this](Address page) { return holdsBlock(page); }});
+    }
     return account;
-}
-
-ResidentSplit splitOf(const PageAccount& account, Bytes anonymous, std::optional<Bytes> metadata) {
-    ResidentSplit split{.total = anonymous};
-    for (const UsedSpan& span : account.used) {
-        split.live += span.live;
-        split.padding += span.occupied - span.live;
-        split.holes += span.holes();
-    }
-    Bytes neverUsed;
-    for (const IdleSpan& span : account.idle)
-        (span.everUsed ? split.retained : neverUsed) += span.range.size();
-
-    // The pages and the total are read moments apart, so the pages can come to more.
-    const Bytes heap = split.live + split.padding + split.holes + split.retained + neverUsed;
-    Bytes excess = heap - std::min(heap, anonymous);
-    for (Bytes* part : {&neverUsed, &split.retained, &split.holes, &split.padding, &split.live})
-        takeFrom(*part, excess);
-    split.outsideMalloc = anonymous - std::min(heap, anonymous);
-
-    if (account.tables) metadata = account.tables;
-    // Tables lie in the allocator's mappings where no block has been, or else in mappings of their own.
-    if (metadata) {
-        Bytes unplaced = *metadata;
-        if (!account.tables) takeFrom(neverUsed, unplaced);
-        takeFrom(split.outsideMalloc, unplaced);
-        split.metadata = *metadata - unplaced;
-    }
-    split.retained += neverUsed;
-    return split;
 }
 
 }  // namespace heapscape::analysis

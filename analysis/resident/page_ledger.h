@@ -5,17 +5,9 @@
 #include <array>
 #include <memory>
 
-#include "analysis/resident/heap_ranges.h"
-#include "formats/page_sample.h"
+#include "analysis/resident/page_account.h"
 
 namespace heapscape::analysis {
-
-// The heap's pages, in address order.
-struct PageAccount {
-    std::vector<UsedSpan> used;
-    std::vector<IdleSpan> idle;
-    std::optional<Bytes> tables{};  // the allocator's own, where its layout tells them apart
-};
 
 class PageLedger {
 public:
@@ -47,14 +39,14 @@ private:
     template <bool Adding>
     void change(const LiveBlock& block);
     Page& page(uint64_t number);
+    bool holdsBlock(Address address) const;
+    Bytes scaledSize(const LiveBlock& block) const;
 
     HeapLayout layout_;
     Grouping grouping_;
     tsl::robin_map<uint64_t, std::unique_ptr<Chunk>, MixedHash> chunks_;
     std::map<Address, Inside> insides_;  // by the block's address
+    Bytes scaledLive_{};                 // kept only where regions were sampled
 };
-
-// Divides the kernel's figure among the parts. `metadata` is what the allocator says of its own tables.
-ResidentSplit splitOf(const PageAccount& account, Bytes anonymous, std::optional<Bytes> metadata);
 
 }  // namespace heapscape::analysis

@@ -9,6 +9,18 @@
 
 namespace heapscape::analysis {
 
+// Half the width of each part's 95% interval. All are 0 unless regions were sampled.
+struct SplitMargins {
+    Bytes live{};
+    Bytes padding{};
+    Bytes holes{};
+    Bytes retained{};
+    Bytes metadata{};
+    Bytes outsideMalloc{};
+
+    bool operator==(const SplitMargins&) const = default;
+};
+
 struct ResidentSplit {
     Bytes total{};
     Bytes live{};
@@ -17,6 +29,7 @@ struct ResidentSplit {
     Bytes retained{};
     std::optional<Bytes> metadata{};  // none where the allocator's tables cannot be told from its free pages
     Bytes outsideMalloc{};
+    SplitMargins margins{};
 
     bool operator==(const ResidentSplit&) const = default;
     Bytes heap() const { return total - outsideMalloc; }
@@ -30,8 +43,10 @@ struct UsedSpan {
     Bytes live{};
     Bytes occupied{};  // live bytes with their padding
     GroupId group = GroupId::None;
+    float weight = 1;  // for how many like it it stands, where regions were sampled
 
     Bytes holes() const { return resident - occupied; }
+    Bytes scaled(Bytes bytes) const { return weight == 1 ? bytes : wholeBytes(real(bytes) * weight); }
 };
 
 // A large block that has had some pages to itself.
@@ -56,6 +71,10 @@ struct IdleSpan {
     GroupId group = GroupId::None;
     bool everUsed = false;  // whether a block has lain there
     LargeUse lastUse{};     // blank unless the last block that lay there was large
+    float weight = 1;       // as in UsedSpan
+
+    Bytes scaled(Bytes bytes) const { return weight == 1 ? bytes : wholeBytes(real(bytes) * weight); }
+    Bytes bytes() const { return scaled(range.size()); }
 };
 
 }  // namespace heapscape::analysis

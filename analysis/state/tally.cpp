@@ -2,13 +2,19 @@
 
 #include <algorithm>
 
+#include "formats/properties.h"
+
 namespace heapscape::analysis {
 namespace {
 
-void add(const LiveBlock& block, GroupTotals& totals) {
-    totals.live += block.size;
-    totals.usable += block.usable();
-    ++totals.blocks;
+constexpr Bytes times(uint64_t weight, Bytes bytes) {
+    return Bytes{weight * raw(bytes)};
+}
+
+[[gnu::always_inline]] inline void add(const LiveBlock& block, uint64_t weight, GroupTotals& totals) {
+    totals.live += times(weight, block.size);
+    totals.usable += times(weight, block.usable());
+    totals.blocks += weight;
 }
 
 [[gnu::always_inline]] inline GroupTally::SizeClass& sizeClassIn(GroupTally& group, size_t index) {
@@ -25,9 +31,11 @@ Tally::Tally(Grouping grouping, const StreamInfo& stream, Instant begin,
     if (stream.ending != Ending::Open && stream.ending != Ending::Stopped) lastEvent_ = stream.endEvent;
     exited_ = stream.ending == Ending::Exited;
     summary_.grouping = grouping;
+    summary_.sample = property::regionSample(stream.properties);
     for (const LiveBlock& block : baseline) {
-        add(block, group(groupOf(grouping, block.arena, block.thread)).totals);
-        live_ += block.size;
+        const uint64_t weight = summary_.sample.weightOf(block.address, block.size);
+        add(block, weight, group(groupOf(grouping, block.arena, block.thread)).totals);
+        live_ += times(weight, block.size);
     }
     summary_.begin = summary_.end = summary_.peakLiveAt = begin;
     summary_.peakLive = lowest_ = highest_ = live_;
@@ -41,17 +49,17 @@ inline GroupTally& Tally::group(GroupId id) {
     return groups_[position];
 }
 
-[[gnu::always_inline]] inline void Tally::remove(const LiveBlock& block, ThreadId by) {
+[[gnu::always_inline]] inline void Tally::remove(const LiveBlock& block, uint64_t weight, ThreadId by) {
     GroupTally& owner = group(groupOf(summary_.grouping, block.arena, block.thread));
-    owner.totals.live -= block.size;
-    owner.totals.usable -= block.usable();
-    --owner.totals.blocks;
+    owner.totals.live -= times(weight, block.size);
+    owner.totals.usable -= times(weight, block.usable());
+    owner.totals.blocks -= weight;
     const uint64_t remote = by != block.thread && !block.inherited ? 1 : 0;
     owner.totals.remoteFrees += remote;
     sizeClassIn(owner, sizeClassIndex(block.usable())).remoteFrees += remote;
 }
 
-inline void Tally::count(const Event& event) {
+[[gnu::always_inline]] inline void Tally::count(const Event& event, uint64_t weight) {
     const GroupId id = groupOf(summary_.grouping, event.arena, event.thread);
     if (lastJoin_ != std::pair(event.thread, id)) join(event.thread, id);
     Use& use = threads_[joinedThread_].uses[joinedUse_];
@@ -64,10 +72,15 @@ inline void Tally::count(const Event& event) {
         use.sizeClasses[index] = true;
         ++sizeClass.threads;
     }
-    add(LiveBlock::madeBy(event, {}), owner.totals);
+    add(LiveBlock::madeBy(event, {}), weight, owner.totals);
 }
 
 void Tally::apply(const Batch& batch, const Sampler* sampler) {
+    summary_.sample.isWhole() ? applyBatch<false>(batch, sampler) : applyBatch<true>(batch, sampler);
+}
+
+template <bool Sampled>
+void Tally::applyBatch(const Batch& batch, const Sampler* sampler) {
     // A stretch is short enough for its events to stay in the cache through its three loops.
     constexpr uint32_t kStretch = 2048;
     std::array<Bytes, kStretch> changes;
@@ -92,12 +105,15 @@ void Tally::apply(const Batch& batch, const Sampler* sampler) {
         const auto end = static_cast<uint32_t>(begin + length);
         std::fill_n(changes.begin(), length, Bytes{});
         for (; allocation != batch.allocations.end() && *allocation < end; ++allocation) {
-            count(batch.events[*allocation]);
-            changes[*allocation - begin] = batch.events[*allocation].size;
+            const Event& event = batch.events[*allocation];
+            const uint64_t weight = Sampled ? summary_.sample.weightOf(event.returned, event.size) : 1;
+            count(event, weight);
+            changes[*allocation - begin] = times(weight, event.size);
         }
         endings.before(end, [&](const LiveBlock& block, uint32_t at) {
-            remove(block, batch.events[at].thread);
-            changes[at - begin] -= block.size;
+            const uint64_t weight = Sampled ? summary_.sample.weightOf(block.address, block.size) : 1;
+            remove(block, weight, batch.events[at].thread);
+            changes[at - begin] -= times(weight, block.size);
         });
         follow(batch.events.subspan(begin, length), changes.data());
         applyNotes();

@@ -73,10 +73,13 @@ private:
     GroupTally& group(GroupId id);
     uint32_t positionOf(GroupId id);
     Thread& thread(ThreadId id);
-    void count(const Event& event);
+    // `Sampled` is whether regions were, which a whole trace must not pay for.
+    template <bool Sampled>
+    void applyBatch(const Batch& batch, const Sampler* sampler);
+    void count(const Event& event, uint64_t weight);
     void join(ThreadId threadId, GroupId groupId);
     void follow(std::span<const Event> events, const Bytes* changes);
-    void remove(const LiveBlock& block, ThreadId by);
+    void remove(const LiveBlock& block, uint64_t weight, ThreadId by);
     void apply(const Note& note);
     void noteExit(const Note& note);
     void leave(ThreadId id);

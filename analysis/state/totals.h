@@ -1,9 +1,13 @@
 // What the events of a stream add up to: over the whole of it, at one instant, and for one arena.
+//
+// Where regions were sampled, bytes and live blocks are scaled to the whole heap. Counts of calls are those
+// in the trace: most of a program's calls may fall in one region, so no scaled count would have a margin.
 #pragma once
 
 #include <optional>
 
 #include "analysis/state/clock.h"
+#include "formats/region_sample.h"
 
 namespace heapscape::analysis {
 
@@ -19,6 +23,7 @@ struct Summary {
     Instant peakLiveAt{};
     std::optional<Bytes> peakResident{};  // the kernel's highest reading
     Grouping grouping = Grouping::ByThread;
+    RegionSample sample{};
 
     uint64_t events() const { return end.event - begin.event; }
     bool knowsThreads() const { return threads != 0; }
