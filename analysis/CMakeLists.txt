@@ -1,4 +1,4 @@
-heapscape_layers(ABOVE heapscape_formats FOLDERS base state resident index heap sites explain map compare sql)
+heapscape_layers(ABOVE heapscape_formats FOLDERS base state resident index heap sites history explain map compare sql)
 target_link_libraries(heapscape_analysis_index PRIVATE PkgConfig::zstd)
 target_link_libraries(heapscape_analysis_explain PRIVATE nlohmann_json::nlohmann_json)
 add_library(heapscape_analysis ALIAS heapscape_analysis_sql)

@@ -29,6 +29,7 @@ heapscape_layers(ABOVE heapscape_formats heapscape_probe_protocol
     FOLDERS system symbols collector launch UNOPTIMISED launch)
 target_link_libraries(heapscape_recorder_symbols
     PUBLIC PkgConfig::libdw PRIVATE PkgConfig::libunwind)
+target_link_libraries(heapscape_recorder_collector PRIVATE heapscape_analysis_history)
 target_link_libraries(heapscape_recorder_launch PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(heapscape_recorder_launch heapscape-shim)
 add_library(heapscape_recorder ALIAS heapscape_recorder_launch)

@@ -10,6 +10,7 @@
 #include "analysis/state/fork_walk.h"
 #include "analysis/state/occupancy.h"
 #include "formats/error.h"
+#include "formats/history.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -130,6 +131,7 @@ private:
                 named(fmt::format("The events from {} on are missing.", raw(check.reached))));
         }
         attempt([&] { reader_.threads(stream.id); });
+        attempt([&] { reader_.history(stream.id); });
         attempt([&] {
             for (const PageSampleInfo& sample : reader_.pageSamples(stream.id))
                 reader_.readPageSample(stream.id, sample);

@@ -51,20 +51,22 @@ size_t eventsBefore(EventNumber end, const Segment& segment) {
 
 class BaselineFolder {
 public:
-    BaselineFolder(const TraceReader& reader, Ancestry ancestry)
+    // Receives the parts from the last to the first.
+    using Sink = std::function<void(size_t index, std::span<const BaselineBlock>)>;
+
+    BaselineFolder(const TraceReader& reader, Ancestry ancestry, Sink sink)
         : reader_(reader),
+          sink_(std::move(sink)),
           ancestry_(std::move(ancestry)),
           storedParts_(ancestry_.stored ? reader.baselineParts(*ancestry_.stored) : 0),
           pairer_(ancestry_.releases) {}
 
-    FoldedBaseline fold() && {
+    void fold() && {
         blocks_.reserve(kSegmentEvents);
         findLiveAddresses();
-        folded_.parts.resize(baselinePartsFor(live_.size()));
         part_.reserve(std::min<size_t>(live_.size(), kSegmentEvents));
-        if (live_.size() % kSegmentEvents == 0) packPart();
+        if (live_.size() % kSegmentEvents == 0) endPart();
         takeLiveBlocks();
-        return std::move(folded_);
     }
 
 private:
@@ -102,17 +104,14 @@ private:
         std::ranges::reverse(blocks_);
         forEach(blocks_, [&](const BaselineBlock& block) {
             if (!live_.erase(addressOf(block))) return;
-            if (part_.empty() || part_.back().allocation.thread != block.allocation.thread)
-                folded_.threads.insert(block.allocation.thread);
             part_.push_back(block);
-            if (live_.size() % kSegmentEvents == 0) packPart();
+            if (live_.size() % kSegmentEvents == 0) endPart();
         });
     }
 
-    void packPart() {
-        const size_t index = live_.size() / kSegmentEvents;
+    void endPart() {
         std::ranges::reverse(part_);
-        folded_.parts[index] = packBaselinePart(index, part_);
+        sink_(live_.size() / kSegmentEvents, part_);
         part_.clear();
     }
 
@@ -150,6 +149,7 @@ private:
     }
 
     const TraceReader& reader_;
+    const Sink sink_;
     const Ancestry ancestry_;
     const uint64_t storedParts_;
     Pairer pairer_;
@@ -158,7 +158,6 @@ private:
     std::vector<BaselineBlock> blocks_;  // of one stored part, or the survivors of one segment
     AddressSet live_;
     std::vector<BaselineBlock> part_;  // being filled, youngest first
-    FoldedBaseline folded_;
 };
 
 }  // namespace
@@ -180,7 +179,29 @@ BaselinePart packBaselinePart(uint64_t index, std::span<const BaselineBlock> blo
 FoldedBaseline foldBaseline(const TraceReader& reader, StreamId stream, size_t segments) {
     Ancestry ancestry = ancestryOf(reader, stream);
     ancestry.add(reader, {stream, segments, kNoFork});
-    return BaselineFolder(reader, std::move(ancestry)).fold();
+    FoldedBaseline folded;
+    BaselineFolder(reader, std::move(ancestry), [&](size_t index, std::span<const BaselineBlock> blocks) {
+        folded.parts.resize(std::max(folded.parts.size(), index + 1));
+        folded.parts[index] = packBaselinePart(index, blocks);
+        for (size_t i = 0; i < blocks.size(); ++i) {
+            if (i == 0 || blocks[i].allocation.thread != blocks[i - 1].allocation.thread)
+                folded.threads.insert(blocks[i].allocation.thread);
+        }
+    }).fold();
+    return folded;
+}
+
+void visitBaseline(const TraceReader& reader, StreamId stream, const BaselineVisitor& visit) {
+    Ancestry ancestry = ancestryOf(reader, stream);
+    if (!ancestry.runs.empty()) {
+        BaselineFolder(reader, std::move(ancestry), [&](size_t, auto blocks) { visit(blocks); }).fold();
+    } else if (ancestry.stored) {
+        std::vector<BaselineBlock> blocks;
+        for (uint64_t part = 0; part < reader.baselineParts(*ancestry.stored); ++part) {
+            reader.readBaselinePart(*ancestry.stored, part, blocks);
+            visit(blocks);
+        }
+    }
 }
 
 BaselineBuilder::BaselineBuilder(const std::vector<BaselineBlock>& start, Releases releases)

@@ -7,6 +7,7 @@
 
 #include <tsl/robin_map.h>
 
+#include <functional>
 #include <set>
 
 #include "formats/pairing.h"
@@ -18,6 +19,9 @@ constexpr ForkPoint kNoFork{EventNumber{UINT64_MAX}, EventNumber{UINT64_MAX}};
 
 // In order of birth. For a forked child this reads the parent up to the fork. Throws Damage.
 std::vector<BaselineBlock> readBaseline(const TraceReader& reader, StreamId stream);
+// The same blocks a part at a time, in no order, and in no more memory than foldBaseline() takes.
+using BaselineVisitor = std::function<void(std::span<const BaselineBlock>)>;
+void visitBaseline(const TraceReader& reader, StreamId stream, const BaselineVisitor& visit);
 
 struct BaselinePart {
     uint64_t blocks = 0;

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "formats/codec/history_codec.h"
 #include "formats/codec/segment_codec.h"
 #include "formats/codec/table_codec.h"
 #include "formats/properties.h"
@@ -339,6 +340,26 @@ PageSample TraceReader::readPageSample(StreamId stream, const PageSampleInfo& in
             "SELECT packed_pages FROM page_samples WHERE stream = ? AND time = ?", stream, info.time);
         if (!row.next()) ByteReader::fail("it is missing");
         return unpackPageSample(row.blob(0), info);
+    });
+}
+
+History TraceReader::history(StreamId id) const {
+    const std::lock_guard guard(state_->mutex);
+    return unpacking(path(), "its history", [&] {
+        History points;
+        if (state_->database.number("SELECT count(*) FROM sqlite_master WHERE name = 'history'") == 0)
+            return points;
+        for (Rows row = state_->database.query(
+                 "SELECT time, packed_point FROM history WHERE stream = ? ORDER BY time", id);
+             row.next();) {
+            HistoryPoint point = unpackHistoryPoint(row.blob(1), Nanoseconds{row.number(0)});
+            // Without the read lock, the window may have moved on since the trace was opened.
+            if (point.event > stream(id).firstEvent) break;
+            if (!points.empty() && (point.event < points.back().event || point.time <= points.back().time))
+                ByteReader::fail("its points are out of order");
+            points.push_back(std::move(point));
+        }
+        return points;
     });
 }
 

@@ -12,6 +12,8 @@
 
 namespace heapscape {
 
+struct HistoryPoint;
+
 // Holding the read lock keeps a rolling window's old segments readable, but also keeps the recorder's
 // write-ahead log growing. A reader that stays open for long should hold none.
 enum class ReadLock : bool { Hold, None };
@@ -54,6 +56,8 @@ public:
     std::vector<PageSampleInfo> pageSamples(StreamId stream) const;
     bool isIntact(StreamId stream, const PageSampleInfo& info) const;
     PageSample readPageSample(StreamId stream, const PageSampleInfo& info) const;
+    // What a rolling window remembers from before the stream's first event; see formats/history.h.
+    std::vector<HistoryPoint> history(StreamId stream) const;
 
     // What SQLite finds wrong with the file's own structure; empty if nothing.
     std::vector<std::string> checkStructure() const;

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <unordered_map>
 
+#include "formats/codec/history_codec.h"
 #include "formats/codec/table_codec.h"
 #include "formats/error.h"
 #include "formats/properties.h"
@@ -197,13 +198,29 @@ void TraceWriter::dropBefore(StreamId stream, uint64_t index, EventNumber firstE
     Database& database = state_->writing();
     database.execute("DELETE FROM event_blocks WHERE stream = ? AND position < ?", stream, index);
     database.execute("DELETE FROM page_samples WHERE stream = ? AND event < ?", stream, firstEvent);
+    // A process that never calls malloc has all its samples at one event. Its last one is still true.
+    database.execute(
+        "DELETE FROM page_samples WHERE stream = ?1 AND event = ?2 AND time < min((SELECT max(time) FROM "
+        "page_samples WHERE stream = ?1), (SELECT time FROM event_blocks WHERE stream = ?1 AND position = "
+        "?3))",
+        stream, firstEvent, index);
     for (const ThreadId thread : threads) {
         database.execute("DELETE FROM threads WHERE stream = ? AND id = ?", stream, thread);
     }
 }
 
+void TraceWriter::changeHistory(StreamId stream, const HistoryChange& change) {
+    for (const Nanoseconds time : change.dropped)
+        state_->writing().execute("DELETE FROM history WHERE stream = ? AND time = ?", stream, time);
+    for (const HistoryPoint& point : change.stored) {
+        state_->writing().execute("REPLACE INTO history VALUES(?,?,?)", stream, point.time,
+                                  packHistoryPoint(point));
+    }
+}
+
 void TraceWriter::dropStream(StreamId stream) {
-    for (const char* table : {"properties", "threads", "event_blocks", "baselines", "page_samples"}) {
+    for (const char* table :
+         {"properties", "threads", "event_blocks", "baselines", "page_samples", "history"}) {
         state_->writing().execute(std::string("DELETE FROM ") + table + " WHERE stream = ?", stream);
     }
     state_->writing().execute("DELETE FROM streams WHERE id = ?", stream);

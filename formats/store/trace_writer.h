@@ -20,6 +20,7 @@
 namespace heapscape {
 
 struct BaselinePart;
+struct HistoryChange;
 
 // Modules, frames and stacks that are new since the last were stored. Ids follow on from those.
 struct NewStacks {
@@ -58,6 +59,7 @@ public:
     void dropBefore(StreamId stream, uint64_t index, EventNumber firstEvent,
                     std::span<const ThreadId> threads);
     void replaceNotes(StreamId stream, uint64_t index, const Blob& packed);
+    void changeHistory(StreamId stream, const HistoryChange& change);
     void dropStream(StreamId stream);
     Bytes bytesInUse() const;
     Bytes bytesOfBaselines() const;

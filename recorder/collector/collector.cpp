@@ -204,6 +204,7 @@ RecordSummary Collector::close() {
     }
     saveProperties();
     summary_.trace = store_.close();
+    if (auto news = takeNews()) summary_.warnings.push_back(std::move(*news));
     if (const auto cause = store_.namingFailure())
         warn(fmt::format("Some frames have no names ({}); run `heapscape symbolize`.", *cause));
     for (const std::string& sentence : property::warnings(properties_)) summary_.warnings.push_back(sentence);

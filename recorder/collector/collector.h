@@ -43,6 +43,8 @@ public:
 
     // The duration is over, someone asked to stop, or the trace cannot be written.
     bool wantsToStop() const { return wantsToStop_; }
+    // A warning that cannot wait for the summary, if there is a new one.
+    std::optional<std::string> takeNews() { return store_.takeNews(); }
     std::vector<int64_t> livePids() const;
     bool isIdle() const { return images_.empty(); }
 

@@ -123,11 +123,12 @@ void RecordingStore::name(const std::vector<std::pair<FrameId, Frame>>& frames) 
 void RecordingStore::moveWindow(std::optional<double> fraction) {
     if (!fraction || moving_) return;
     moving_ = true;
-    moves_.post([this, fraction = *fraction, path = trace_.path(), used = trace_.bytesInUse()] {
+    moves_.post([this, fraction = *fraction, path = trace_.path(), used = trace_.bytesInUse(),
+                 history = window_->history()] {
         try {
             // A lock would keep the log growing, and only a move takes away what this reads.
-            const auto move =
-                std::make_shared<WindowMove>(planWindowMove(TraceReader(path, ReadLock::None), fraction));
+            const auto move = std::make_shared<WindowMove>(
+                planWindowMove(TraceReader(path, ReadLock::None), fraction, history));
             writing_.post([this, move, used] { apply(*move, used); });
         } catch (const Error&) {
             if (std::error_code ignored; exists(path, ignored)) throw;
@@ -146,6 +147,7 @@ void RecordingStore::apply(const WindowMove& move, Bytes usedWhenPlanned) {
     for (const StreamCut& cut : move.cuts) {
         trace_.dropBefore(cut.stream, cut.firstSegment, cut.start.firstEvent, cut.goneThreads);
         trace_.replaceBaselineParts(cut.stream, cut.baseline);
+        trace_.changeHistory(cut.stream, cut.history);
         if (!cut.firstNotes.empty()) trace_.replaceNotes(cut.stream, cut.firstSegment, cut.firstNotes);
         WindowStart& start = starts_[cut.stream];
         start = {cut.start.firstEvent, cut.start.time,
@@ -154,9 +156,18 @@ void RecordingStore::apply(const WindowMove& move, Bytes usedWhenPlanned) {
     for (const auto& entry : latest_) save(entry.second, {});
     window_->moved({recordedMeanwhile, trace_.bytesInUse(), trace_.bytesOfBaselines()});
     if (const auto warning = window_->warning()) trace_.setProperties({{property::kWindowWarning, *warning}});
+    if (auto news = window_->takeNews()) {
+        const std::lock_guard guard(newsMutex_);
+        news_ = std::move(news);
+    }
     commit();
     trace_.shrinkTo(window_->highWater());
     moving_ = false;
+}
+
+std::optional<std::string> RecordingStore::takeNews() {
+    const std::lock_guard guard(newsMutex_);
+    return std::exchange(news_, std::nullopt);
 }
 
 std::optional<std::string> RecordingStore::failure() {

@@ -37,6 +37,8 @@ public:
     void commitSoon();
     // Calls `then`, on the writing thread, once a commit holds a stream.
     void afterFirstStream(std::function<void()> then);
+    // A warning that cannot wait for the end of the recording, if there is a new one.
+    std::optional<std::string> takeNews();
     // Why nothing more can be written, if so.
     std::optional<std::string> failure();
     // Why no more frames are named, if so.
@@ -59,6 +61,9 @@ private:
     std::atomic<uint32_t> streams_{0};
     std::atomic<uint32_t> threads_{0};
     std::atomic<bool> commitWaiting_{false};
+
+    std::mutex newsMutex_;
+    std::optional<std::string> news_;
 
     std::mutex stacksMutex_;  // guards these two
     StackInterner stacks_;

@@ -1,7 +1,10 @@
 #include "recorder/collector/rolling_window.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
+#include "analysis/history/history_keeper.h"
 #include "formats/codec/segment_codec.h"
 #include "formats/range_map.h"
 
@@ -51,7 +54,7 @@ Blob withMappings(const RangeMap<Note>& live, const SegmentInfo& segment, const 
 }
 
 // Folds the stream's first `count` segments into its baseline.
-StreamCut cut(const TraceReader& trace, const StreamInfo& stream, size_t count) {
+StreamCut cut(const TraceReader& trace, const StreamInfo& stream, size_t count, Bytes historySize) {
     StreamCut result{stream.id, 0, {stream.firstEvent, stream.startTime}, {}, {}};
     std::set<ThreadId> exited;
     RangeMap<Note> mappings;
@@ -71,6 +74,9 @@ StreamCut cut(const TraceReader& trace, const StreamInfo& stream, size_t count) 
         const SegmentInfo& first = trace.segments(stream.id).at(count);
         result.firstNotes = withMappings(mappings, first, trace.readNotes(stream.id, first));
     }
+    result.history = planHistory(trace, stream, count, analysis::HistoryLimits::within(historySize));
+    // Or the fold's table of blocks would come on top of the history's.
+    if (!result.history.stored.empty()) malloc_trim(0);
     FoldedBaseline baseline = foldBaseline(trace, stream.id, count);
     result.baseline = std::move(baseline.parts);
     for (const ThreadId thread : baseline.threads) exited.erase(thread);
@@ -80,8 +86,11 @@ StreamCut cut(const TraceReader& trace, const StreamInfo& stream, size_t count) 
 
 }  // namespace
 
-WindowMove planWindowMove(const TraceReader& trace, double fraction) {
+WindowMove planWindowMove(const TraceReader& trace, double fraction, Bytes historySize) {
     const Nanoseconds cutoff = chooseCutoff(trace, fraction);
+    // Processes that have ended will soon take their histories with them.
+    const auto running = std::ranges::count(trace.streams(), Ending::Open, &StreamInfo::ending);
+    const Bytes historyOfEach{raw(historySize) / static_cast<uint64_t>(std::max<ptrdiff_t>(running, 1))};
     WindowMove move;
     std::map<StreamId, EventNumber> firstEvents;
     for (const StreamInfo& stream : trace.streams()) {
@@ -100,7 +109,7 @@ WindowMove planWindowMove(const TraceReader& trace, double fraction) {
         const bool parentLags =
             stream.beginning == Beginning::Forked && trace.stream(stream.parent).endEvent < stream.fork.end;
         if (!orphaned && (count == 0 || parentLags)) continue;
-        move.cuts.push_back(cut(trace, stream, count));
+        move.cuts.push_back(cut(trace, stream, count, historyOfEach));
         firstEvents[stream.id] = move.cuts.back().start.firstEvent;
     }
     return move;

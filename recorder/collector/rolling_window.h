@@ -1,11 +1,13 @@
 // Keeps a recording within a size by folding its oldest segments into baselines, so that the first instant
 // left still has the exact live heap, and the program's own mappings, with their sites. The work is done from
 // the file, on any thread, and its result is applied in one transaction. Only meanwhile does a live block
-// take memory: for its address, and for its packed form. window_budget.h says when to move, and how far.
+// take memory: for its address, and for its packed form. window_budget.h says when to move, and how far, and
+// analysis/history/history_keeper.h what is remembered of the rest.
 #pragma once
 
 #include <set>
 
+#include "formats/history.h"
 #include "formats/store/baseline.h"
 
 namespace heapscape::recorder {
@@ -25,6 +27,7 @@ struct StreamCut {
     std::vector<ThreadId> goneThreads;
     // New notes for the first segment that stays, if the program's own mappings are live at the cut.
     Blob firstNotes{};
+    HistoryChange history{};
 };
 
 struct WindowMove {
@@ -32,7 +35,8 @@ struct WindowMove {
     std::vector<StreamCut> cuts;
 };
 
-// Plans to drop about this fraction of what the trace holds, oldest first over all its streams.
-WindowMove planWindowMove(const TraceReader& trace, double fraction);
+// Plans to drop about this fraction of what the trace holds, oldest first over all its streams. The
+// histories of all of them together should take about `historySize`.
+WindowMove planWindowMove(const TraceReader& trace, double fraction, Bytes historySize);
 
 }  // namespace heapscape::recorder

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "formats/text.h"
 
@@ -12,11 +13,12 @@ namespace {
 
 // Shares of the limit, as divisors.
 constexpr uint64_t kLogShare = 16;
+constexpr uint64_t kHistoryShare = 16;
 constexpr uint64_t kLeastMarginShare = 16;
 constexpr uint64_t kLeastRestShare = 16;
-constexpr uint64_t kLeastHistoryShare = 8;
+constexpr uint64_t kLeastEventsShare = 8;
 constexpr uint64_t kUsualDropShare = 4;
-// Baselines above this leave no room for the least history and a usual drop.
+// Baselines above this leave no room for the fewest events and a usual drop.
 constexpr uint64_t kCrowdingShare = 4;
 // The advised limit is at least this many times the baselines, which lets them grow by half.
 constexpr uint64_t kAdvisedMultiple = 6;
@@ -39,7 +41,11 @@ Bytes WindowBudget::log() const {
     return Bytes{std::min(limit_ / kLogShare, kLargestLog)};
 }
 
-// For what is recorded during a move. It is capped, so that one stall does not cost the whole history.
+Bytes WindowBudget::history() const {
+    return Bytes{limit_ / kHistoryShare};
+}
+
+// For what is recorded during a move. It is capped, so that one stall does not cost all the events.
 uint64_t WindowBudget::margin() const {
     const uint64_t most = limit_ / kUsualDropShare;
     if (last_.usedAfter == Bytes{}) return most;  // Nothing is known before the first move.
@@ -57,8 +63,8 @@ uint64_t WindowBudget::dueAt() const {
     return std::max(raw(last_.baselines) + room(), raw(last_.usedAfter) + rest);
 }
 
-std::optional<double> WindowBudget::fractionToLeave(uint64_t history, Bytes used) const {
-    const uint64_t wanted = std::max(history, limit_ / kLeastHistoryShare);
+std::optional<double> WindowBudget::fractionToLeave(uint64_t events, Bytes used) const {
+    const uint64_t wanted = std::max(events, limit_ / kLeastEventsShare);
     const uint64_t present = leftOf(raw(used), raw(last_.baselines));
     if (present <= wanted) return std::nullopt;
     return 1 - static_cast<double>(wanted) / static_cast<double>(present);
@@ -86,8 +92,17 @@ std::optional<std::string> WindowBudget::warning() const {
     return fmt::format(
         "The list of live blocks took up to {} of a rolling window of {}, so few events were kept, and the "
         "trace may have passed that size. Record with --keep {} or more.",
-        formatBytes(Bytes{largestBaselines_}), formatBytes(Bytes{limit_}),
-        asKeepArgument(std::bit_ceil(kAdvisedMultiple * largestBaselines_)));
+        formatBytes(Bytes{largestBaselines_}), formatBytes(Bytes{limit_}), asKeepArgument(advisedLimit()));
+}
+
+std::optional<std::string> WindowBudget::takeNews() {
+    std::optional<std::string> sentence = warning();
+    if (!sentence || std::exchange(announcedLimit_, advisedLimit()) == advisedLimit()) return std::nullopt;
+    return sentence;
+}
+
+uint64_t WindowBudget::advisedLimit() const {
+    return std::bit_ceil(kAdvisedMultiple * largestBaselines_);
 }
 
 }  // namespace heapscape::recorder

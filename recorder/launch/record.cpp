@@ -243,6 +243,7 @@ private:
             supervisor_.forwardSignals(collector.livePids());
             supervisor_.reap();
             collector.work([&](int64_t pid) { return supervisor_.statusOf(pid); });
+            if (const auto news = collector.takeNews()) options_.say("warning: " + *news);
             const Nanoseconds now = probe::monotonicTime();
             if (!supervisor_.programHasGone() || (options_.inPlace && !collector.isIdle())) lastActive = now;
             const bool moreMayCome =
@@ -267,21 +268,10 @@ private:
         }
     }
 
-    void warnIfCrowded(const fs::path& trace) const {
-        try {
-            const TraceReader reader(trace);
-            if (const auto sentence = property::text(reader.properties(), property::kWindowWarning))
-                options_.say(fmt::format("warning: {}", *sentence));
-        } catch (const Error&) {
-            return;  // Someone has taken the closed trace away, and the warning with it.
-        }
-    }
-
     void report(const RecordSummary& summary) const {
         for (const std::string& warning : summary.warnings) options_.say("warning: " + warning);
         if (const auto warning = property::aboutWaiting(summary.waited, summary.length))
             options_.say("warning: " + *warning);
-        if (options_.keep) warnIfCrowded(summary.trace);
         if (summary.lostEvents != 0) {
             options_.say(fmt::format(
                 "warning: {} events were lost, and the trace marks where; if the collector could "

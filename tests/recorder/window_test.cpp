@@ -32,7 +32,7 @@ public:
 
     void allocate(Address address, Address released = {}) {
         const Event event{.released = released,
-                          .size = Bytes{1 + random_() % 500},
+                          .size = Bytes{1 + random_() % (random_() % 200 == 0 ? 200'000 : 500)},
                           .returned = address,
                           .thread = static_cast<ThreadId>(1 + random_() % 3),
                           .op = released == Address{} ? Op::Malloc : Op::Realloc};
@@ -47,7 +47,7 @@ public:
     // In a stream with gaps, some blocks are never released.
     void run(size_t calls) {
         for (size_t call = 0; call < calls; ++call) {
-            if (random_() % 100 == 0) writer_.add(Note{.time = now_ += Nanoseconds{1000}});
+            if (random_() % 100 == 0) writer_.add(Note{.time = now_ += milliseconds(10)});
             if (random_() % 3000 == 0) writer_.flush();
             const Address address = anyAddress();
             const Address other = anyAddress();
@@ -82,6 +82,25 @@ public:
         EXPECT_TRUE(blocks == liveThrough({stream.firstEvent, stream.firstEvent}))
             << "stream " << raw(stream.id) << " at event " << raw(stream.firstEvent);
         return blocks.size();
+    }
+
+    // Returns the number of points.
+    size_t expectExactHistory(const TraceReader& trace) {
+        const History history = trace.history(writer_.info().id);
+        for (const HistoryPoint& point : history) {
+            const std::vector<BaselineBlock> blocks = liveThrough({point.event, point.event});
+            std::map<uint32_t, Bytes> byThread;
+            Bytes live;
+            for (const BaselineBlock& block : blocks) {
+                byThread[raw(block.allocation.thread)] += block.allocation.size;
+                live += block.allocation.size;
+            }
+            EXPECT_EQ(point.live, live) << raw(point.event);
+            EXPECT_EQ(point.blocks, blocks.size());
+            EXPECT_EQ(point.groups.size(), byThread.size());
+            for (const HistoryPoint::Group& group : point.groups) EXPECT_EQ(group.live, byThread[group.id]);
+        }
+        return history.size();
     }
 
 private:
@@ -129,6 +148,8 @@ TEST_F(Window, StartsWithTheLiveSetOfTheFullStream) {
     const TraceReader trace(store.close());
     EXPECT_GT(whole.expectExactStart(trace), 500);
     EXPECT_GT(gappy.expectExactStart(trace), 500);
+    EXPECT_GT(whole.expectExactHistory(trace), 5);
+    EXPECT_GT(gappy.expectExactHistory(trace), 5);
     EXPECT_FALSE(trace.properties().contains(property::kWindowWarning));
 }
 
@@ -150,6 +171,20 @@ TEST_F(Window, GivesADescendantWhatItInherited) {
     churn(parent, 20);
     const TraceReader trace(store.close());
     for (ModelHeap* heap : {&parent, &child, &grandchild}) EXPECT_GT(heap->expectExactStart(trace), 500);
+    for (ModelHeap* heap : {&parent, &child}) EXPECT_GT(heap->expectExactHistory(trace), 0);
+}
+
+TEST_F(Window, ThinsItsHistoryEvenly) {
+    ModelHeap heap({.id = StreamId{1}}, store.sink(), 300);
+    churn(heap, 150);
+    const TraceReader trace(store.close());
+    const size_t points = heap.expectExactHistory(trace);
+    EXPECT_GE(points, 20);
+    EXPECT_LE(points, 51);
+    const History history = trace.history(StreamId{1});
+    EXPECT_EQ(history.front().event, EventNumber{});
+    const uint64_t length = raw(trace.stream(StreamId{1}).endTime);
+    for (size_t i = 1; i < points; ++i) EXPECT_LT(raw(history[i].time - history[i - 1].time), length / 10);
 }
 
 TEST_F(Window, CarriesABaselineOfSeveralParts) {
@@ -255,8 +290,9 @@ TEST_P(CrowdedWindow, IsToldOnceByRecordAndAgainByReport) {
     const LoadedTrace& trace = record(command, {"--keep", "256K"});
     const std::string warning(
         property::text(trace.reader.properties(), property::kWindowWarning).value_or("none"));
-    EXPECT_EQ(std::ranges::count(split(outcome.err, '\n'), "heapscape: warning: " + warning), 1)
-        << outcome.err;
+    const std::string advice = warning.substr(warning.find("Record with"));
+    const auto advises = [&](const std::string& line) { return line.ends_with(advice); };
+    EXPECT_EQ(std::ranges::count_if(split(outcome.err, '\n'), advises), 1) << outcome.err;
     EXPECT_TRUE(contains(heapscape({"report", "--json", path}).out, warning));
     EXPECT_EQ(heapscape({"check", path}).status, 0);
 }

@@ -1,0 +1,164 @@
+#include "analysis/history/slow_rise.h"
+
+#include <array>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "analysis/base/amounts.h"
+#include "formats/text.h"
+
+namespace heapscape::analysis {
+namespace {
+
+constexpr size_t kLeastInPart = 4;
+// The first sixth of a run is its start-up.
+constexpr size_t kStartUpShare = 6;
+// In standard errors of a floor.
+constexpr double kLeastSignificance = 5;
+
+double hoursOf(Nanoseconds time) {
+    return static_cast<double>(raw(time)) / 3600e9;
+}
+
+double middleOf(std::vector<double> values) {
+    const auto middle = values.begin() + std::ssize(values) / 2;
+    std::ranges::nth_element(values, middle);
+    return *middle;
+}
+
+// The amounts less a slope, lowest first.
+std::vector<double> levelled(Amounts amounts, double bytesPerHour) {
+    std::vector<double> values;
+    for (const AmountAt& each : amounts)
+        values.push_back(real(each.amount) - bytesPerHour * hoursOf(each.time - amounts.front().time));
+    std::ranges::sort(values);
+    return values;
+}
+
+// The run in equal parts of time, of which the last four are judged.
+class RunParts {
+public:
+    RunParts(Amounts amounts, size_t count) : parts_(count) {
+        const uint64_t length = raw(amounts.back().time - amounts.front().time) / count + 1;
+        const Nanoseconds start = amounts.front().time;
+        for (size_t part = 0; part < count; ++part) {
+            const Nanoseconds end = start + Nanoseconds{length * (part + 1)};
+            const auto size = std::ranges::lower_bound(amounts, end, {}, &AmountAt::time) - amounts.begin();
+            parts_[part] = amounts.first(static_cast<size_t>(size));
+            amounts = amounts.subspan(static_cast<size_t>(size));
+        }
+    }
+
+    std::optional<SlowRise> rise(Bytes least) const {
+        const auto isSparse = [](Amounts part) { return part.size() < kLeastInPart; };
+        if (std::ranges::any_of(std::span(parts_).subspan(first() - 1), isSparse)) return std::nullopt;
+        if (risen() < real(least) || !isEvenEnough() || !isNewGround()) return std::nullopt;
+        const Amounts judged(parts_[first()].begin(), parts_.back().end());
+        const Rate rate = rateOf(judged);
+        if (rate.bytesPerHour <= 0 || risen() < kLeastSignificance * errorOfFloors(rate)) return std::nullopt;
+        const Rate late = rateOf(parts_.back());
+        if (late.bytesPerHour + late.margin < rate.bytesPerHour / 3) return std::nullopt;
+        return SlowRise{judged.front().time, wholeBytes(floorOf(first())), rate};
+    }
+
+private:
+    size_t first() const { return parts_.size() - 4; }
+    // The second lowest, since one reading may have caught a cache as it was emptied.
+    double floorOf(size_t part) const { return levelled(parts_[part], 0)[1]; }
+    double gainAfter(size_t part) const { return floorOf(part + 1) - floorOf(part); }
+    double risen() const { return floorOf(parts_.size() - 1) - floorOf(first()); }
+
+    // The smaller it is beside the amount, the more it could be the wandering of a full cache.
+    bool isEvenEnough() const {
+        const std::array gains = {gainAfter(first()), gainAfter(first() + 1), gainAfter(first() + 2)};
+        const auto [least, most] = std::ranges::minmax(gains);
+        const bool isLevellingOff = gains[2] < gains[1] && gains[1] < gains[0] && gains[2] < gains[0] / 2;
+        if (isLevellingOff) return false;
+        const double share = risen() / floorOf(parts_.size() - 1);
+        if (share >= 0.1) return least >= risen() / 8;
+        return least >= most * (share >= 0.02 ? 0.5 : 0.75) && gainAfter(first() - 1) >= least / 2;
+    }
+
+    bool isNewGround() const {
+        for (size_t part = parts_.size() / kStartUpShare; part < first(); ++part) {
+            if (parts_[part].size() >= 2 && floorOf(part) > floorOf(first()) + risen() / 2) return false;
+        }
+        return true;
+    }
+
+    // The lowest readings of a part lie about as far apart as its floor is uncertain.
+    double errorOfFloors(Rate rate) const {
+        double sum = 0;
+        for (const Amounts part : std::span(parts_).subspan(first())) {
+            const std::vector<double> values = levelled(part, rate.bytesPerHour);
+            sum += (values[kLeastInPart - 1] - values[0]) / 2;
+        }
+        return sum / 4;
+    }
+
+    std::vector<Amounts> parts_;
+};
+
+}  // namespace
+
+Rate rateOf(Amounts amounts) {
+    std::vector<double> slopes;
+    double meanHours = 0;
+    for (size_t i = 0; i < amounts.size(); ++i) {
+        meanHours += hoursOf(amounts[i].time) / static_cast<double>(amounts.size());
+        for (const AmountAt& earlier : amounts.first(i)) {
+            if (earlier.time >= amounts[i].time) continue;
+            slopes.push_back((real(amounts[i].amount) - real(earlier.amount)) /
+                             hoursOf(amounts[i].time - earlier.time));
+        }
+    }
+    if (slopes.empty()) return {};
+    const double slope = middleOf(std::move(slopes));
+
+    // The scatter about the line, from the median distance. Twice the standard error, and a little more
+    // because a median is less exact than least squares.
+    constexpr double kDeviationsPerMedianDistance = 1.48;
+    constexpr double kErrorsInMargin = 2.2;
+    std::vector<double> distances = levelled(amounts, slope);
+    const double level = middleOf(distances);
+    for (double& distance : distances) distance = std::abs(distance - level);
+    double spread = 0;
+    for (const AmountAt& each : amounts) spread += std::pow(hoursOf(each.time) - meanHours, 2);
+    return {slope, kErrorsInMargin * kDeviationsPerMedianDistance * middleOf(distances) / std::sqrt(spread)};
+}
+
+std::string describeRate(double bytesPerHour, Nanoseconds length) {
+    const double hours = hoursOf(length);
+    const auto [unit, name] = hours >= 48          ? std::pair(24.0, " a day")
+                              : hours >= 1.0 / 6   ? std::pair(1.0, " an hour")
+                              : hours >= 1.0 / 180 ? std::pair(1.0 / 60, " a minute")
+                                                   : std::pair(1.0 / 3600, " a second");
+    return formatBytes(wholeBytes(bytesPerHour * unit)) + name;
+}
+
+std::optional<SlowRise> slowRiseOf(Amounts amounts, Bytes least) {
+    if (amounts.empty()) return std::nullopt;
+    // The finer cuts find a leak that began late.
+    for (const size_t parts : {6U, 12U, 24U}) {
+        if (const std::optional<SlowRise> rise = RunParts(amounts, parts).rise(least)) return rise;
+    }
+    return std::nullopt;
+}
+
+size_t swingsBetween(Amounts amounts, Bytes low, Bytes high) {
+    size_t swings = 0;
+    bool wasLow = false;
+    bool wasHigh = false;
+    for (const AmountAt& each : amounts.subspan(amounts.size() / kStartUpShare)) {
+        if (each.amount <= low) {
+            swings += std::exchange(wasHigh, false) ? 1 : 0;
+            wasLow = true;
+        } else if (each.amount >= high) {
+            wasHigh = wasLow;
+        }
+    }
+    return swings;
+}
+
+}  // namespace heapscape::analysis
