@@ -7,6 +7,7 @@
 #include "analysis/base/wording.h"
 #include "cli/comparison_output.h"
 #include "formats/text.h"
+#include "recorder/replay/advice_wording.h"
 
 namespace heapscape::cli {
 namespace {
@@ -144,10 +145,6 @@ void printSites(const std::vector<SiteChange>& sites, Markup markup) {
     table(lines, markup);
 }
 
-std::string trustLine(const Trust& trust) {
-    return fmt::format("Trust: {}. {}", nameOf(trust.level), trust.message());
-}
-
 std::string describeWinners(const Comparison& comparison) {
     if (comparison.isRefuted()) return "No winner: replays of this trace cannot be trusted.";
     std::string text;
@@ -171,78 +168,17 @@ void printNotes(const Comparison& comparison, Markup markup) {
     for (const std::string& note : comparison.notes) paragraph("Note: " + note, markup);
 }
 
-std::string quotedForShell(const std::string& setting) {
-    const size_t value = setting.find('=') + 1;
-    if (setting.find_first_of("'\"\\$`;&|<>() ") == std::string::npos) return setting;
-    std::string quoted = setting.substr(0, value) + "'";
-    for (const char letter : setting.substr(value))
-        quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-    return quoted + "'";
-}
-
-// Like "Saves 120 MiB ± 2 MiB (64%) at the peak, and 90 MiB (50%) at the end."
-std::string describeSavings(const replay::Savings& savings) {
-    std::vector<std::string> gains;
-    std::string losses;
-    for (const auto& [saving, when] : {std::pair{savings.peak, "at the peak"},
-                                       {savings.end, "at the end"},
-                                       {savings.mean, "on average"}}) {
-        const replay::Saving size{std::abs(saving.bytes), saving.margin, saving.whole};
-        if (!size.isWorthwhile()) continue;
-        std::string text = formatAmount(size.bytes, Unit::Bytes);
-        if (size.margin >= size.bytes / 100) text += " ± " + formatAmount(size.margin, Unit::Bytes);
-        if (size.bytes <= size.whole) text += fmt::format(" ({:.0f}%)", 100 * size.bytes / size.whole);
-        text += std::string(" ") + when;
-        if (saving.bytes < 0) {
-            losses += " Costs " + text + ".";
-        } else if (gains.size() < 2) {
-            gains.push_back(text);
-        }
-    }
-    return "Saves " + joined(gains, ", and ") + "." + losses;
-}
-
 void printRecommendation(const replay::Recommendation& recommendation, size_t number) {
-    constexpr const char* kGrowth[] = {"", "   Growth stops.\n", "   Growth slows, but does not stop.\n",
-                                       "   Growth goes on.\n"};
-    fmt::print("{}. {}\n   {}\n{}", number, printable(recommendation.row.label),
-               describeSavings(recommendation.savings), kGrowth[raw(recommendation.growth)]);
-    if (const replay::Savings& savings = recommendation.savings; savings.areDear()) {
-        fmt::print("   It is slow: about {} more of CPU time, in a run of {}.\n",
-                   formatAmount(savings.cpuCost, Unit::Nanoseconds),
-                   formatAmount(savings.run, Unit::Nanoseconds));
-    }
-    if (recommendation.purgePeriod)
-        fmt::print("   code:   call malloc_trim(0) every {}\n", formatDuration(*recommendation.purgePeriod));
-    if (!recommendation.environment.empty()) {
-        analysis::TextRow words;
-        for (const std::string& setting : recommendation.environment)
-            words.push_back(printable(quotedForShell(setting)));
-        fmt::print("   shell:  export {0}\n   unit:   Environment={0}\n", joined(words, " "));
-    }
-    if (recommendation.sharesArenas)
-        fmt::print(
-            "   Threads will share arenas. Check the program's own speed: a replay cannot predict it.\n");
+    fmt::print("{}. {}\n", number, printable(recommendation.row.label));
+    for (const std::string& line : describeRecommendation(recommendation)) fmt::print("   {}\n", line);
     fmt::print("\n");
-}
-
-std::string describeLackOfAdvice(const replay::Advice& advice) {
-    std::string text = advice.untried != 0 ? "Nothing was found in the time given."
-                       : advice.comparison.trust->isOfChange
-                           ? "No allocator or setting is shown to save memory within the trace. That says "
-                             "nothing of the memory from before it, which a restart on one might well save."
-                       : advice.codeChanges.empty()
-                           ? "Nothing helps: no allocator or setting is shown to save memory."
-                           : "No allocator or setting is shown to save memory.";
-    if (advice.grows) text += " The heap is still growing in the last third of the trace.";
-    return text + " `heapscape report` says what the memory is, and which code holds it.";
 }
 
 }  // namespace
 
 void printComparison(const Comparison& comparison, Markup markup) {
     paragraph(comparison.subject, markup);
-    if (comparison.trust) paragraph(trustLine(*comparison.trust), markup);
+    if (comparison.trust) paragraph(comparison.trust->line(), markup);
     std::vector<Metric> all;
     for (const MetricInfo& info : allMetrics()) {
         if (info.metric != Metric::OrderedCpuTime) all.push_back(info.metric);
@@ -260,12 +196,9 @@ void printAdvice(const replay::Advice& advice) {
     const Comparison& comparison = advice.comparison;
     const auto tell = [](const std::string& text) { paragraph(text, Markup::Text); };
     tell(comparison.subject);
-    tell(trustLine(*comparison.trust));
+    tell(comparison.trust->line());
     const auto tellFindings = [&] {
-        for (const Finding& finding : advice.unreplayed) {
-            tell(fmt::format("The report, which needs no replay, finds {} of {}. {}",
-                             formatBytes(finding.bytes), nameOf(finding.cause), finding.remedy));
-        }
+        for (const Finding& finding : advice.unreplayed) tell(replay::describeUnreplayed(finding));
     };
     if (comparison.isRefuted()) {
         tell("No advice: replays of this trace cannot be trusted.");
@@ -278,13 +211,7 @@ void printAdvice(const replay::Advice& advice) {
     for (size_t i = 0; i < advice.recommendations.size(); ++i)
         printRecommendation(advice.recommendations[i], i + 1);
     if (advice.recommendations.empty()) tell(describeLackOfAdvice(advice));
-    for (const replay::CodeChange& change : advice.codeChanges) {
-        tell(
-            fmt::format("A pool of its own for the blocks of {} would save {}: after a purge at the end, the "
-                        "heap is {} instead of {}.",
-                        printable(change.function, kLongestName), formatBytes(change.before - change.after),
-                        formatBytes(change.after), formatBytes(change.before)));
-    }
+    for (const replay::CodeChange& change : advice.codeChanges) tell(describeCodeChange(change));
     tellFindings();
     Comparison table = comparison;
     for (const replay::Recommendation& recommendation : advice.recommendations) {

@@ -9,7 +9,7 @@
 #include "cli/subcommands.h"
 #include "formats/error.h"
 #include "formats/text.h"
-#include "recorder/replay/isolation.h"
+#include "recorder/replay/contest.h"
 
 namespace heapscape::cli {
 namespace {
@@ -34,9 +34,6 @@ struct DiffArguments {
     ReplayOptions options;
 
     bool comparesTraces() const { return files.size() == 2 && allocators.empty() && isolated.empty(); }
-    std::string labelOf(size_t row, const std::string& name) const {
-        return row < labels.size() ? labels[row] : name;
-    }
 };
 
 uint64_t roundsIn(const DiffArguments& arguments) {
@@ -62,16 +59,6 @@ void requireSense(const DiffArguments& arguments) {
                     "add --allocator to replay a part of each");
 }
 
-std::vector<std::string> allocatorsFor(const DiffArguments& arguments, const std::string& usual) {
-    if (!arguments.allocators.empty()) return arguments.allocators;
-    std::vector<std::string> allocators{usual};
-    if (!arguments.isolated.empty()) return allocators;
-    for (const std::string& name : recorder::installedAllocators()) {
-        if (name != allocators.front()) allocators.push_back(name);
-    }
-    return allocators;
-}
-
 // Like "DIR/app.2-jemalloc.heapscape". Numbered through all traces, so that no two collide.
 fs::path keptReplay(const DiffArguments& arguments, const std::string& file, size_t number,
                     std::string label) {
@@ -90,55 +77,20 @@ fs::path keptReplay(const DiffArguments& arguments, const std::string& file, siz
 
 Comparison compareAllocators(const DiffArguments& arguments, const std::string& file, size_t rowsBefore,
                              const Progress& progress) {
-    const replay::Pace pace = replay::paceNamed(arguments.options.pace);
     const auto reader = openTrace(file, progress);
     const Heap heap(reader, chooseStream(*reader, arguments.options.trace.choice(), progress), progress);
-    const Scope scope = Scope::ofProcess(heap, arguments.options.bounds);
-    std::vector<replay::Script> isolating;
-    if (!arguments.isolated.empty()) {
-        isolating.push_back(replay::writeScriptIsolatingFunctions(reader, Sites(heap), scope.first().span,
-                                                                  arguments.isolated, progress));
-    }
-    const replay::Experiment experiment(reader, scope, pace, arguments.allocators, progress);
-    for (replay::Script& script : isolating) experiment.calibrateLikeFirst(script);
-
-    std::vector<replay::Contender> contenders;
-    const std::vector<std::string> allocators = allocatorsFor(arguments, experiment.usual());
-    for (size_t i = 0; i < allocators.size(); ++i) {
-        const std::string& name = allocators[i];
-        const std::string label = arguments.labelOf(i, name);
-        contenders.push_back({experiment, name, {name, label}});
-        if (isolating.empty()) continue;
-        contenders.push_back(
-            {experiment,
-             name,
-             {name, fmt::format("{}, isolating {}", label, joined(arguments.isolated, " and "))},
-             {},
-             isolating});
-    }
-    std::vector<fs::path> kept;
-    for (const replay::Contender& contender : contenders)
-        kept.push_back(keptReplay(arguments, file, rowsBefore + kept.size() + 1, contender.row().label));
-
-    // Rounds are interleaved, so that a drift in the machine's load falls on all alike.
-    for (uint64_t round = roundsIn(arguments); round > 0; --round) {
-        for (replay::Contender& contender : contenders) {
-            contender.measureMemory(progress);
-            contender.measureTime(progress);
-        }
-    }
-    Comparison comparison = experiment.comparison();
-    for (const replay::Script& script : isolating) {
-        for (const std::string& sentence : script.departures) comparison.note(sentence);
-    }
-    for (size_t i = 0; i < contenders.size(); ++i) {
-        contenders[i].examine(kept[i], Overwrite{arguments.force}, progress);
-        replay::addRow(contenders[i], comparison);
-        if (!contenders[i].failed() && contenders[i].row().figures.of(Metric::MmapCalls).empty())
-            comparison.note("System calls are not counted, because ptrace or seccomp is not allowed here.");
-    }
-    weighMissAgainstSavings(comparison);
-    return comparison;
+    const replay::ContestRules rules{.allocators = arguments.allocators,
+                                     .labels = arguments.labels,
+                                     .isolated = arguments.isolated,
+                                     .rounds = roundsIn(arguments),
+                                     .pace = replay::paceNamed(arguments.options.pace),
+                                     .bounds = arguments.options.bounds,
+                                     .keepAs =
+                                         [&](size_t row, const std::string& label) {
+                                             return keptReplay(arguments, file, rowsBefore + row + 1, label);
+                                         },
+                                     .overwrite = Overwrite{arguments.force}};
+    return replay::holdContest(reader, heap, rules, progress);
 }
 
 std::vector<Comparison> compare(const DiffArguments& arguments) {

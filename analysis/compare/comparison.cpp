@@ -39,6 +39,10 @@ std::string Trust::message() const {
     return fmt::format("{} {} {}", sentence, verdict, remedy);
 }
 
+std::string Trust::line() const {
+    return fmt::format("Trust: {}. {}", nameOf(level), message());
+}
+
 void Comparison::note(const std::string& sentence) {
     if (std::find(notes.begin(), notes.end(), sentence) == notes.end()) notes.push_back(sentence);
 }

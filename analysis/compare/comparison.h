@@ -5,6 +5,7 @@
 
 #include "analysis/compare/figures.h"
 #include "analysis/compare/statistics.h"
+#include "analysis/resident/split.h"
 
 namespace heapscape::analysis {
 
@@ -14,6 +15,7 @@ struct Row {
     std::string failure{};  // why it has no figures; empty if it has
     Figures figures{};
     bool isPartial = false;  // its trace is damaged, and the figures are of what can be read
+    std::optional<ResidentSplit> splitAtEnd{};
 };
 
 enum class TrustLevel : uint8_t {
@@ -49,6 +51,7 @@ struct Trust {
     void acceptWithMargin();
     // The sentence, with what follows from it.
     std::string message() const;
+    std::string line() const;  // the same, after "Trust: confirmed."
 };
 
 // A function's costs in each of two traces.

@@ -15,6 +15,7 @@ constexpr size_t kLeastOutlinedColumns = 3;
 // Up to here, following the blocks in view one by one is quicker than a replay of the whole heap.
 constexpr uint64_t kMostNarrowBytes = 8 << 20;
 constexpr uint64_t kLeastNarrowing = 4;
+constexpr uint64_t kCertain = 256;  // the weight of a block that surely meets the filter
 
 class BlockSweep {
 public:
@@ -65,7 +66,11 @@ private:
         for (size_t column = 0; column + 1 < changes.size(); ++column) {
             const std::span<Cell> cells = raster_.column(column);
             changes[column].forEach([&](size_t row, uint64_t bytes) {
-                if ((lit[row] += bytes) != 0) cells[row].light = light;
+                if ((lit[row] += bytes) == 0) return;
+                Cell& cell = cells[row];
+                cell.light = light;
+                const int both = cell.lit + share(lit[row], kCertain * raster_.rows[row].size());
+                cell.lit = static_cast<uint8_t>(std::min<int>(both, cell.live));
             });
         }
     }
@@ -98,8 +103,11 @@ private:
         if (tall && column_ - first >= kLeastOutlinedColumns) raster_.outlines.push_back(life);
         if (light == Light::No) return;
         std::vector<RowSums>& changes = light == Light::Yes ? lit_ : perhapsLit_;
-        changes[first].add(offsetsOf(life.block));
-        changes[column_].add(offsetsOf(life.block), RowSums::kRemove);
+        uint64_t weight = kCertain;
+        if (light == Light::Perhaps && classifier_.chanceOf)
+            weight = static_cast<uint64_t>(std::llround(kCertain * classifier_.chanceOf(life.block)));
+        changes[first].add(offsetsOf(life.block), weight);
+        changes[column_].add(offsetsOf(life.block), RowSums::kRemove * weight);
     }
 
     void drawColumn() {

@@ -4,7 +4,8 @@
 
 #include "analysis/base/wording.h"
 #include "analysis/index/stack_profile.h"
-#include "formats/text.h"
+#include "analysis/sites/function_names.h"
+#include "analysis/sites/stack_odds.h"
 
 namespace heapscape::map {
 namespace {
@@ -92,22 +93,29 @@ Classifier bySite(const analysis::Sites& sites, Instant at, const analysis::Prog
     for (const analysis::SiteId site : main) {
         const SourceLine line = sites.lineOf(site);
         const std::string place = line.line == 0 ? "" : ":" + std::to_string(line.line);
-        classifier.categories.push_back({printable(line.function, 40) + place, classifier.categories.size()});
+        classifier.categories.push_back(
+            {analysis::shortName(line.function, 28) + place, classifier.categories.size()});
     }
     classifier.categories.push_back({"other sites", kOtherHue});
     classifier.categories.push_back({"no stack taken", kUnknownHue});
-    classifier.categoryOf = [&sites, main, known = tsl::robin_map<uint64_t, size_t, MixedHash>()](
-                                const LiveBlock& block) mutable {
-        const auto [entry, isNew] = known.try_emplace(analysis::Origin{block.caller, block.stack}.key());
+    auto categoryOf = [&sites, main, known = tsl::robin_map<uint64_t, size_t, MixedHash>()](
+                          analysis::Origin origin) mutable {
+        const auto [entry, isNew] = known.try_emplace(origin.key());
         if (isNew) {
-            const analysis::SiteId site = sites.siteOf({block.caller, block.stack});
+            const analysis::SiteId site = sites.siteOf(origin);
             const bool unknown =
-                site.frame == FrameId::None || (block.stack == StackId::None && sites.isWrapper(site));
+                site.frame == FrameId::None || (origin.stack == StackId::None && sites.isWrapper(site));
             entry.value() =
                 unknown ? main.size() + 1
                         : static_cast<size_t>(std::find(main.begin(), main.end(), site) - main.begin());
         }
         return entry->second;
+    };
+    const auto odds =
+        std::make_shared<analysis::StackOdds>(sites.heap(), *sites.heap().census(at, progress), categoryOf);
+    classifier.categoryOf = [categoryOf, odds](const LiveBlock& block) mutable {
+        const auto guess = block.stack == StackId::None ? odds->likeliestKind(block) : std::nullopt;
+        return guess ? *guess : categoryOf({block.caller, block.stack});
     };
     return classifier;
 }
@@ -144,6 +152,16 @@ void addFilter(Classifier& classifier, const HeapMap& map, const analysis::Block
             return Light::No;
         return surely ? Light::Yes : Light::Perhaps;
     };
+}
+
+void addChances(Classifier& classifier, const HeapMap& map, const analysis::BlockFilter& filter, Instant at,
+                const analysis::Progress& progress) {
+    if (map.heap().stream().stacks != StackMode::Sampled || (!filter.site && filter.function.empty())) return;
+    analysis::BlockMatcher matcher(map.sites(), filter);
+    const auto odds = std::make_shared<analysis::StackOdds>(
+        map.heap(), *map.heap().census(at, progress),
+        [&](analysis::Origin origin) -> size_t { return matcher.matchesOrigin(origin) ? 1 : 0; });
+    classifier.chanceOf = [odds](const LiveBlock& block) { return odds->chanceOf(1, block); };
 }
 
 size_t hueOfGroup(const analysis::Heap& heap, GroupId group) {

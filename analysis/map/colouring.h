@@ -40,6 +40,8 @@ struct Classifier {
     std::function<size_t(const analysis::LiveBlock&)> categoryOf{};
     // Gets the event that released the block too, if that is in view. Null if there is no filter.
     std::function<Light(const analysis::LiveBlock&, std::optional<EventNumber>)> lights{};
+    // That a block whose light is Perhaps meets the filter. Null if that is not known.
+    std::function<double(const analysis::LiveBlock&)> chanceOf{};
 
     bool needsBlocks() const { return colouring > Colouring::Residency || lights; }
 };
@@ -51,6 +53,11 @@ Classifier classifierFor(const HeapMap& map, Colouring colouring, Instant at,
 // Makes the classifier light the blocks that meet `filter`. A block that is live at `at` is as old as it is
 // then, as in analysis::ask(); any other is as old as it gets.
 void addFilter(Classifier& classifier, const HeapMap& map, const analysis::BlockFilter& filter, Instant at);
+
+// Gives the blocks in doubt their chances, by those of `at` that have a stack. It costs a census, unless the
+// filter leaves no doubt.
+void addChances(Classifier& classifier, const HeapMap& map, const analysis::BlockFilter& filter, Instant at,
+                const analysis::Progress& progress);
 
 // The hue of an arena or thread among the timeline's groups, the same in every picture.
 size_t hueOfGroup(const analysis::Heap& heap, analysis::GroupId group);

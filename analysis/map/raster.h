@@ -21,6 +21,7 @@ struct Cell {
     uint8_t key = 0;          // under a Classifier: the category with most bytes, or the age
     bool used = false;        // a block has been on one of the row's pages by now
     Light light = Light::No;  // the most that a block here has
+    uint8_t lit = 0;          // as `live`, of the lit blocks; one in doubt counts by its chance
 
     bool operator==(const Cell&) const = default;
 };

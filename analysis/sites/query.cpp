@@ -128,6 +128,7 @@ bool BlockMatcher::matchesBlock(const LiveBlock& block, Instant until) const {
     const Address last = std::max(block.range().end - Bytes{1}, block.address);
     return filter_.thread.value_or(block.thread) == block.thread &&
            filter_.arena.value_or(block.arena) == block.arena && filter_.size.contains(block.size) &&
+           (!filter_.sizeClass || *filter_.sizeClass == sizeClassOf(block.usable())) &&
            block.address <= filter_.address.most && filter_.address.least <= last &&
            filter_.ageInEvents.contains(until.event - block.born()) &&
            (filter_.age == Bounds<Nanoseconds>{} ||

@@ -39,6 +39,7 @@ struct BlockFilter {
     // These two look at the stack. A block without one is judged by its caller alone.
     std::string function{};  // part of the name of any function on the stack
     std::optional<SiteId> site{};
+    std::optional<Bytes> sizeClass{};  // of the usable size; see sizeClassOf
 
     bool operator==(const BlockFilter&) const = default;
 };

@@ -2,30 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "analysis/sites/function_names.h"
 #include "analysis/sites/line_roles.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
 namespace {
-
-// What is too long loses its parameters first, and "library+0x1234" keeps its offset.
-std::string shortName(std::string_view function, size_t limit) {
-    if (function.size() <= limit) return printable(function);
-    constexpr size_t kLongestOffset = 19;
-    if (const size_t offset = function.rfind("+0x");
-        offset != function.npos && function.size() - offset <= kLongestOffset)
-        return printable(function.substr(0, offset), limit - kLongestOffset) +
-               printable(function.substr(offset));
-    size_t depth = 0;
-    for (size_t i = function.rfind(')'); i != function.npos && i != 0; --i) {
-        depth += function[i] == ')' ? 1 : 0;
-        if (function[i] == '(' && --depth == 0) {
-            const bool isList = function.ends_with(')') || function.ends_with(") const");
-            return printable(isList ? function.substr(0, i) : function, limit);
-        }
-    }
-    return printable(function, limit);
-}
 
 const std::string& modulePathOf(const Sites& sites, SiteId site) {
     const Stacks& stacks = sites.heap().stacks();

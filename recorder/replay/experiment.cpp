@@ -209,6 +209,7 @@ void Contender::examine(const fs::path& keepAs, Overwrite overwrite, const Progr
     Figures layout = layoutFigures(Sites(heap), progress);
     if (const SplitPoint* peak = largestHeap(heap)) addMetadata(heap, *peak, layout, progress);
     row_.figures.add(layout);
+    if (!heap.timeline().splits.empty()) row_.splitAtEnd = heap.timeline().splits.back().split;
 }
 
 void addRow(const Contender& contender, Comparison& comparison) {
