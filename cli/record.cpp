@@ -8,6 +8,7 @@
 
 #include "cli/replay_options.h"
 #include "cli/subcommands.h"
+#include "formats/region_sample.h"
 #include "formats/text.h"
 #include "recorder/launch/program.h"
 
@@ -20,6 +21,7 @@ struct RecordArguments {
     recorder::RecordOptions options;
     std::string allocator;
     std::string stacks = "sampled";
+    std::string regions = "1";
     std::string keep;
     std::string duration;
     std::string maxWait = "2s";
@@ -57,6 +59,11 @@ int record(RecordArguments& arguments) {
     options.stacks = arguments.stacks == "all"    ? StackMode::All
                      : arguments.stacks == "none" ? StackMode::None
                                                   : StackMode::Sampled;
+    options.regions = parseCount(arguments.regions).value_or(0);
+    if (!RegionSample::isValid(options.regions)) {
+        throw Error("--regions " + arguments.regions, "that is not a power of two from 1 to 1024",
+                    "write one like 16 or 64");
+    }
     options.maxWait = durationOf("--max-wait", arguments.maxWait);
     if (!arguments.duration.empty()) options.duration = durationOf("--duration", arguments.duration);
     if (!arguments.keep.empty()) {
@@ -92,6 +99,9 @@ void declareRecord(Command& command) {
     command.option("--allocator", "A", arguments->allocator, std::string("Run on ") + kAllocatorHelp);
     command.choice("--stacks", {"sampled", "all", "none"}, arguments->stacks,
                    "Which allocations get a call stack; all get their caller");
+    command.option(
+        "--regions", "N", arguments->regions,
+        "Record only one part in N of the heap, such as 16: far cheaper, but totals are estimates");
     command.flag("--no-follow", arguments->noFollow, "Leave the program's children alone");
     command.flag("--exec", options.inPlace, "Give the program this process id, as systemd and PID 1 need");
     command.flag("--best-effort", options.bestEffort, "Run the program unrecorded if recording cannot start");

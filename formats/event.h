@@ -64,7 +64,7 @@ struct Event {
     ArenaId arena = ArenaId::None;  // of the returned block
     Op op = Op::Malloc;
     uint8_t alignmentLog2 = 0;  // 0 when none was asked for
-    // With a stack: how many times the recorder had halved the rate of stacks, to keep up.
+    // With a stack: by how many steps the recorder had thinned the stacks; see stack_rate.h.
     uint8_t stackThinning = 0;
 
     constexpr bool operator==(const Event&) const = default;

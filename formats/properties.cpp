@@ -35,8 +35,9 @@ std::optional<std::string> aboutWaiting(Nanoseconds waited, Nanoseconds run) {
     if (waited < milliseconds(100) || raw(waited) < raw(run) / 1000) return std::nullopt;
     return "The program's threads waited for the recorder, " + formatDuration(waited) + " in all during " +
            formatDuration(run) +
-           ", so it ran slower than it would have. Leave a core free for the recorder, or take fewer stacks "
-           "with --stacks.";
+           ", so it ran slower than it would have. Record a sample of the heap with --regions 16, or leave a "
+           "core "
+           "free for the recorder.";
 }
 
 void addWarning(Properties& properties, std::string_view sentence) {

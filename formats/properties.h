@@ -52,8 +52,7 @@ constexpr const char* kOwnMappings = "own_mappings";  // "seen" if OwnMap notes 
 // Allocators and runtimes in the process whose blocks the trace does not have, one to a line: the name that
 // formats/unseen_allocators.h gives it, a space, and the path of the module that holds it.
 constexpr const char* kUnseenAllocators = "unseen_allocators";
-// A block of n bytes has a stack with probability 1 - exp(-(n + sample_bias) / sample_period), where the
-// period is doubled for each step of the event's `stackThinning`.
+// Of sampled stacks; see stack_rate.h.
 constexpr const char* kSamplePeriod = "sample_period";
 constexpr const char* kSampleBias = "sample_bias";
 // Present if only one region in so many was recorded; see region_sample.h.

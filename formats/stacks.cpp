@@ -30,13 +30,15 @@ std::vector<SourceLine> Stacks::linesOf(FrameId id) const {
 
 StackSampling::StackSampling(const StreamInfo& stream) {
     if (stream.stacks != StackMode::Sampled) return;
-    period_ = static_cast<double>(property::number(stream.properties, property::kSamplePeriod).value_or(0));
-    bias_ = static_cast<double>(property::number(stream.properties, property::kSampleBias).value_or(0));
+    rate_ = {property::number(stream.properties, property::kSamplePeriod).value_or(0),
+             property::number(stream.properties, property::kSampleBias).value_or(0)};
 }
 
 double StackSampling::probability(Bytes size, uint8_t thinning) const {
-    if (period_ == 0) return 1;
-    return -std::expm1(-std::max(static_cast<double>(raw(size)) + bias_, 1.0) / (period_ * (1 << thinning)));
+    const StackRate rate = rate_.thinnedBy(thinning);
+    if (rate.period == 0) return 1;
+    const double cost = static_cast<double>(raw(size)) + static_cast<double>(rate.bias);
+    return -std::expm1(-std::max(cost, 1.0) / static_cast<double>(rate.period));
 }
 
 }  // namespace heapscape

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/stack_rate.h"
 #include "formats/stream.h"
 
 namespace heapscape {
@@ -66,8 +67,7 @@ public:
     double probability(Bytes size, uint8_t thinning = 0) const;
 
 private:
-    double period_ = 0;  // 0 when stacks are not sampled
-    double bias_ = 0;
+    StackRate rate_;  // its period is 0 when stacks are not sampled
 };
 
 }  // namespace heapscape

@@ -12,14 +12,14 @@ namespace {
 
 HS_INLINE void* resize(void* block, size_t size) {
     if (block == nullptr) return reported(Call::Realloc, allocateFast(size), size);
-    observer::resizing(block);
+    const observer::Resizing old = observer::resizing(block);
     void* result = nullptr;
     if (size != 0) [[likely]] {
         result = reallocateFast(block, size);
     } else {
         release(block);
     }
-    observer::resized(block, result, size, 0, HS_SITE());
+    observer::resized(old, result, size, 0, HS_SITE());
     return result;
 }
 

@@ -53,18 +53,18 @@ HS_INLINE void* make(size_t size, int flags) {
 HS_INLINE void* remake(void* block, size_t size, int flags) {
     const auto [wishes, valid] = decode(flags);
     size = larger(size, 1);
-    observer::resizing(block);
+    const observer::Resizing old = observer::resizing(block);
     void* result = valid ? reallocate(block, size, wishes) : nullptr;
-    observer::resized(block, result, size, wishes.alignment, HS_SITE());
+    observer::resized(old, result, size, wishes.alignment, HS_SITE());
     return result;
 }
 
 HS_INLINE size_t stretch(void* block, size_t size, size_t extra, int flags) {
     size = larger(size, 1);
     const size_t most = saturatingSum(size, extra);
-    observer::resizing(block);
+    const observer::Resizing old = observer::resizing(block);
     const size_t usable = resizeInPlace(block, size, most, (flags & MALLOCX_ZERO) != 0);
-    observer::resized(block, usable >= size ? block : nullptr, larger(size, smaller(usable, most)), 0,
+    observer::resized(old, usable >= size ? block : nullptr, larger(size, smaller(usable, most)), 0,
                       HS_SITE());
     return usable;
 }

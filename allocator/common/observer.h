@@ -21,8 +21,11 @@ struct Site {};
 
 inline void allocated(Call, const void*, size_t /*size*/, size_t /*alignment*/, Site) {}
 inline void releasing(Call, const void*) {}
-inline void resizing(const void*) {}
-inline void resized(const void* /*from*/, const void* /*to*/, size_t /*size*/, size_t /*alignment*/, Site) {}
+struct Resizing {};
+inline Resizing resizing(const void*) {
+    return {};
+}
+inline void resized(Resizing /*from*/, const void* /*to*/, size_t /*size*/, size_t /*alignment*/, Site) {}
 
 inline void mapped(const Arena*, const void*, size_t) {}
 inline void unmapped(const Arena*, const void*, size_t) {}

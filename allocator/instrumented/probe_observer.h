@@ -8,6 +8,7 @@
 
 namespace heapscape::allocator::observer {
 
+using Resizing = probe::Resizing;
 using Site = probe::CallSite;
 #define HS_SITE() HEAPSCAPE_CALL_SITE()
 
@@ -31,10 +32,10 @@ HS_INLINE void allocated(Call call, const void* block, size_t size, size_t align
 HS_INLINE void releasing(Call call, const void* block) {
     if (block != nullptr) probe::releasing(static_cast<Op>(call), block);
 }
-HS_INLINE void resizing(const void* block) {
-    probe::resizing(block, usableSize(block));
+HS_INLINE Resizing resizing(const void* block) {
+    return probe::resizing(block, usableSize(block));
 }
-HS_INLINE void resized(const void* from, const void* to, size_t size, size_t alignment, const Site& site) {
+HS_INLINE void resized(Resizing from, const void* to, size_t size, size_t alignment, const Site& site) {
     probe::resized(from, describe(Call::Realloc, to, size, alignment), site);
 }
 

@@ -1,6 +1,8 @@
 // Varints and their relatives. A reader never passes the end of its input: it throws Damage instead.
 #pragma once
 
+#include <bit>
+#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,11 +30,14 @@ public:
     }
     void putByte(uint8_t byte) { buffer_[size_++] = byte; }
     void putVarint(uint64_t value) {
-        uint8_t* const start = buffer_.data();
-        size_t size = size_;
-        for (; value >= 0x80; value >>= 7) start[size++] = static_cast<uint8_t>(value | 0x80);
-        start[size] = static_cast<uint8_t>(value);
-        size_ = size + 1;
+        for (; value >= 0x80; value >>= 7) putByte(static_cast<uint8_t>(value | 0x80));
+        putByte(static_cast<uint8_t>(value));
+    }
+    // The lowest `count` bytes of the word, the least significant first. Needs room for all eight.
+    void putBytes(uint64_t word, size_t count) {
+        static_assert(std::endian::native == std::endian::little);
+        std::memcpy(&buffer_[size_], &word, sizeof word);
+        size_ += count;
     }
 
     void varint(uint64_t value) {
@@ -45,11 +50,14 @@ public:
         for (const char letter : text) putByte(static_cast<uint8_t>(letter));
     }
 
-    std::span<const uint8_t> bytes() const { return {buffer_.data(), size_}; }
+    std::span<const uint8_t> bytes() const {
+        return {reinterpret_cast<const uint8_t*>(buffer_.data()), size_};
+    }
     void clear() { size_ = 0; }
 
 private:
-    Blob buffer_;
+    // After a store of a uint8_t, which may alias anything, the encoder would reload all its state.
+    std::vector<char8_t> buffer_;
     size_t size_ = 0;
 };
 
@@ -60,9 +68,26 @@ public:
         : next_(bytes.data()), end_(bytes.data() + bytes.size()) {}
 
     bool atEnd() const { return next_ == end_; }
-    uint8_t byte() {
+    uint8_t peek() const {
         if (atEnd()) fail("a column ends early");
-        return *next_++;
+        return *next_;
+    }
+    uint8_t byte() {
+        const uint8_t byte = peek();
+        ++next_;
+        return byte;
+    }
+    // The counterpart of putBytes(), for 1 to 8 bytes.
+    uint64_t word(size_t count) {
+        uint64_t word = 0;
+        const bool isFarFromEnd = static_cast<size_t>(end_ - next_) >= sizeof word;
+        const uint8_t* bytes = take(count).data();
+        if (isFarFromEnd) {
+            std::memcpy(&word, bytes, sizeof word);
+        } else {
+            std::memcpy(&word, bytes, count);
+        }
+        return word & UINT64_MAX >> 8 * (sizeof word - count);
     }
     uint64_t varint() {
         const uint8_t first = byte();

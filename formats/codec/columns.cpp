@@ -7,7 +7,8 @@
 namespace heapscape {
 namespace {
 
-constexpr int kLevel = 3;
+constexpr int kCompactLevel = 3;
+constexpr int kQuickLevel = -5;
 
 void compress(ZSTD_CCtx* context, std::span<const uint8_t> bytes, ZSTD_EndDirective directive, Blob& packed) {
     ZSTD_inBuffer input{bytes.data(), bytes.size(), 0};
@@ -24,7 +25,7 @@ void compress(ZSTD_CCtx* context, std::span<const uint8_t> bytes, ZSTD_EndDirect
 
 }  // namespace
 
-Blob packColumns(std::span<const ByteWriter> columns) {
+Blob packColumns(std::span<const ByteWriter> columns, Encoding encoding) {
     thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
     if (!context) throw std::bad_alloc();
@@ -38,7 +39,8 @@ Blob packColumns(std::span<const ByteWriter> columns) {
     }
     if (total > kMaxUnpackedBytes) throw Error("a segment is larger than the format's limit of 64 MiB");
     ZSTD_CCtx_reset(context.get(), ZSTD_reset_session_only);
-    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, kLevel);
+    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel,
+                           encoding == Encoding::Quick ? kQuickLevel : kCompactLevel);
     ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
     ZSTD_CCtx_setPledgedSrcSize(context.get(), total);
     Blob packed;

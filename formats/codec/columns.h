@@ -10,7 +10,7 @@
 namespace heapscape {
 
 // A column's tag is its position.
-Blob packColumns(std::span<const ByteWriter> columns);
+Blob packColumns(std::span<const ByteWriter> columns, Encoding encoding = Encoding::Compact);
 
 class Columns {
 public:

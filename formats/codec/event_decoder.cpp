@@ -1,5 +1,5 @@
+#include "formats/codec/allocations.h"
 #include "formats/codec/columns.h"
-#include "formats/codec/event_model.h"
 #include "formats/codec/segment_codec.h"
 
 namespace heapscape {
@@ -17,11 +17,28 @@ public:
 
     size_t allocations() const { return made_.size(); }
 
-    void decode(uint32_t index, Event& event) {
-        const uint8_t op = columns_[kOps].byte();
-        if ((op & 0xf) >= kOpCount) ByteReader::fail("an operation is unknown");
-        if ((op & kNewThread) != 0) model_.thread = columns_[kThreads].id<ThreadId>();
-        event = {.thread = model_.thread, .op = static_cast<Op>(op & 0xf)};
+    bool isQuick() { return !columns_[kQuickAddresses].atEnd(); }
+
+    void decodeQuick(uint32_t index, Event& event) {
+        const uint8_t op = decodeOp(event);
+        if (isFree(event.op) || event.op == Op::Realloc) event.released = decodeAddress();
+        if (!isFree(event.op)) {
+            event.returned = decodeAddress();
+            decodeAttributes(op, event);
+            decodeSite(event);
+        }
+        if (event.released != Address{}) {
+            uint32_t& link = unreleased_.find(raw(event.released));
+            if (link != 0) event.releasedAgo = index - made_[link - 1].event;
+            if (link != 0 && event.releases()) unreleased_.unlink(link);
+        }
+        if (!event.allocates()) return;
+        unreleased_.add(raw(event.returned), 0);
+        made_.push_back({raw(event.returned), index, 0});
+    }
+
+    void decodeCompact(uint32_t index, Event& event) {
+        const uint8_t op = decodeOp(event);
         if (isFree(event.op)) return decodeRelease(index, true, event);
 
         decodeAttributes(op, event);
@@ -38,6 +55,23 @@ private:
         uint32_t event;
         uint8_t sizeClass;
     };
+
+    uint8_t decodeOp(Event& event) {
+        const uint8_t op = columns_[kOps].byte();
+        if ((op & 0xf) >= kOpCount) ByteReader::fail("an operation is unknown");
+        if ((op & kNewThread) != 0) model_.thread = columns_[kThreads].id<ThreadId>();
+        event = {.thread = model_.thread, .op = static_cast<Op>(op & 0xf)};
+        return op;
+    }
+
+    Address decodeAddress() {
+        ByteReader& column = columns_[kQuickAddresses];
+        uint64_t& last = model_.lastAddressOf(model_.thread);
+        const unsigned length = column.peek() % (1U << kLengthBits);
+        if (length != 0) return Address{last += unzigzag(column.word(length) >> kLengthBits) * kAddressStep};
+        column.byte();
+        return Address{last = column.word(sizeof last)};
+    }
 
     void decodeRelease(uint32_t index, bool releases, Event& event) {
         const uint8_t token = columns_[kReleases].byte();
@@ -105,14 +139,20 @@ private:
     Columns columns_;
     EventModel model_;
     std::vector<Made> made_;
+    Allocations unreleased_;  // of the quick encoding
 };
 
 }  // namespace
 
-void unpackEvents(std::span<const uint8_t> packed, const SegmentInfo& info, std::vector<Event>& events) {
+[[gnu::flatten]] void unpackEvents(std::span<const uint8_t> packed, const SegmentInfo& info,
+                                   std::vector<Event>& events) {
     EventDecoder decoder(packed, info);
     events.resize(info.events);
-    for (uint32_t index = 0; index < info.events; ++index) decoder.decode(index, events[index]);
+    if (decoder.isQuick()) {
+        for (uint32_t index = 0; index < info.events; ++index) decoder.decodeQuick(index, events[index]);
+    } else {
+        for (uint32_t index = 0; index < info.events; ++index) decoder.decodeCompact(index, events[index]);
+    }
     if (decoder.allocations() != info.allocations) ByteReader::fail("its count of allocations is wrong");
 }
 

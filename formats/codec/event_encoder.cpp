@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "formats/codec/allocations.h"
 #include "formats/codec/columns.h"
-#include "formats/codec/event_model.h"
 #include "formats/codec/segment_codec.h"
 
 namespace heapscape {
@@ -12,58 +12,8 @@ using namespace codec;
 
 namespace {
 
-constexpr uint32_t kEventsPerReserve = 256;
-
-// The segment's allocations in order, with the unreleased ones chained by address, newest first.
-class Allocations {
-public:
-    struct Entry {
-        uint64_t address;
-        uint32_t next;  // a position plus 1, or 0
-        uint8_t sizeClass;
-    };
-
-    uint32_t count() const { return static_cast<uint32_t>(entries_.size()); }
-    const Entry& operator[](uint32_t position) const { return entries_[position]; }
-
-    void add(uint64_t address, uint8_t sizeClass) {
-        if (entries_.size() == heads_.size()) grow();
-        uint32_t& head = headFor(address);
-        entries_.push_back({address, head, sizeClass});
-        head = count();
-    }
-    // The link that points to the address's entry, or that ends its chain with 0.
-    uint32_t& find(uint64_t address) {
-        uint32_t* link = &headFor(address);
-        while (*link != 0 && entries_[*link - 1].address != address) link = &entries_[*link - 1].next;
-        return *link;
-    }
-    void unlink(uint32_t& link) {
-        Entry& entry = entries_[link - 1];
-        entry.address = 0;
-        link = entry.next;
-    }
-    void clear() {
-        entries_.clear();
-        std::fill(heads_.begin(), heads_.end(), 0);
-    }
-
-private:
-    // Neighbours in the heap stay neighbours in the table, which keeps it in the cache.
-    uint32_t& headFor(uint64_t address) {
-        return heads_[(address / kUnit + mix(address >> 12)) & (heads_.size() - 1)];
-    }
-    void grow() {
-        heads_.assign(2 * heads_.size(), 0);
-        for (uint32_t position = 0; position < count(); ++position) {
-            Entry& entry = entries_[position];
-            if (entry.address != 0) entry.next = std::exchange(headFor(entry.address), position + 1);
-        }
-    }
-
-    std::vector<Entry> entries_;
-    std::vector<uint32_t> heads_ = std::vector<uint32_t>(256);
-};
+constexpr size_t kEventsPerReserve = 256;
+constexpr size_t kPrefetchDistance = 8;
 
 uint64_t inUnits(uint64_t distance) {
     return static_cast<uint64_t>(static_cast<int64_t>(distance) / static_cast<int64_t>(kUnit));
@@ -73,26 +23,74 @@ uint64_t inUnits(uint64_t distance) {
 
 class EventEncoder::State {
 public:
-    void add(const Event& event) {
-        uint8_t op = raw(event.op);
-        if (event.thread != model.thread) {
-            op |= kNewThread;
-            columns[kThreads].putVarint(raw(model.thread = event.thread));
+    [[gnu::flatten]] void addCompactly(std::span<const Event> events) {
+        for (size_t i = 0; i < events.size(); ++i) {
+            const Event& later = events[std::min(i + kPrefetchDistance, events.size() - 1)];
+            allocations.prefetch(raw(later.released) | raw(later.returned));
+            const Event& event = events[i];
+            uint8_t op = addOp(event);
+            if (isFree(event.op) || event.op == Op::Realloc) addRelease(event);
+            if (!isFree(event.op)) {
+                op |= addAttributes(event);
+                addPlacement(event);
+                addSite(event);
+            }
+            columns[kOps].putByte(op);
         }
-        if (isFree(event.op) || event.op == Op::Realloc) addRelease(event);
-        if (!isFree(event.op)) {
-            op |= addAttributes(event);
-            addPlacement(event);
-            addSite(event);
+        allocationCount = allocations.count();
+    }
+
+    [[gnu::flatten]] void addQuickly(std::span<const Event> events) {
+        for (const Event& event : events) {
+            uint8_t op = addOp(event);
+            if (isFree(event.op)) {
+                addAddress(event.released);
+            } else {
+                if (event.op == Op::Realloc) addAddress(event.released);
+                addAddress(event.returned);
+                op |= addAttributes(event);
+                addSite(event);
+                allocationCount += event.allocates() ? 1U : 0U;
+            }
+            columns[kOps].putByte(op);
         }
-        columns[kOps].putByte(op);
+    }
+
+    void makeRoomFor(size_t events) {
+        if (room_ < events) {
+            room_ = kEventsPerReserve;
+            for (ByteWriter& column : columns) column.makeRoom(room_ * 2 * kMaxVarintBytes);
+        }
+        room_ -= events;
     }
 
     EventModel model;
     Allocations allocations;
+    uint32_t allocationCount = 0;
     std::array<ByteWriter, kColumnCount> columns;
 
 private:
+    size_t room_ = 0;  // for so many more events
+
+    uint8_t addOp(const Event& event) {
+        if (event.thread == model.thread) return raw(event.op);
+        columns[kThreads].putVarint(raw(model.thread = event.thread));
+        return raw(event.op) | kNewThread;
+    }
+
+    // Lengths vary at random, so this takes no branch on them.
+    void addAddress(Address address) {
+        const uint64_t distance =
+            raw(address) - std::exchange(model.lastAddressOf(model.thread), raw(address));
+        const uint64_t steps =
+            zigzag(static_cast<uint64_t>(static_cast<int64_t>(distance) / int64_t{kAddressStep}));
+        const uint64_t length = (static_cast<uint64_t>(std::bit_width(steps)) + kLengthBits + 7) / 8;
+        if (distance % kAddressStep == 0 && length < 1U << kLengthBits) [[likely]]
+            return columns[kQuickAddresses].putBytes(steps << kLengthBits | length, length);
+        columns[kQuickAddresses].putByte(0);
+        columns[kQuickAddresses].putBytes(raw(address), sizeof address);
+    }
+
     void addRelease(const Event& event) {
         const uint64_t address = raw(event.released);
         if (address == 0) return columns[kReleases].putByte(kReleaseNull);
@@ -181,22 +179,35 @@ EventEncoder::EventEncoder() : state_(std::make_unique<State>()) {}
 EventEncoder::EventEncoder(EventEncoder&&) noexcept = default;
 EventEncoder::~EventEncoder() = default;
 
-void EventEncoder::add(const Event& event) {
-    if (events_++ % kEventsPerReserve == 0) {
-        for (ByteWriter& column : state_->columns) column.makeRoom(kEventsPerReserve * 2 * kMaxVarintBytes);
+void EventEncoder::setEncoding(Encoding encoding) {
+    if (events_ != 0 && encoding != encoding_) throw std::logic_error("a segment has one encoding");
+    encoding_ = encoding;
+}
+
+void EventEncoder::add(std::span<const Event> events) {
+    events_ += static_cast<uint32_t>(events.size());
+    while (!events.empty()) {
+        const std::span<const Event> some = events.first(std::min(events.size(), kEventsPerReserve));
+        state_->makeRoomFor(some.size());
+        if (encoding_ == Encoding::Quick) {
+            state_->addQuickly(some);
+        } else {
+            state_->addCompactly(some);
+        }
+        events = events.subspan(some.size());
     }
-    state_->add(event);
 }
 
 uint32_t EventEncoder::allocations() const {
-    return state_->allocations.count();
+    return state_->allocationCount;
 }
 
 Blob EventEncoder::finish(const SegmentInfo& info) {
     writeSegmentHeader(info, state_->columns[kHeader]);
-    Blob packed = packColumns(state_->columns);
+    Blob packed = packColumns(state_->columns, encoding_);
     for (ByteWriter& column : state_->columns) column.clear();
     state_->allocations.clear();
+    state_->allocationCount = 0;
     state_->model = {};
     events_ = 0;
     return packed;

@@ -14,7 +14,11 @@ public:
     EventEncoder(EventEncoder&&) noexcept;
     ~EventEncoder();
 
-    void add(const Event& event);
+    // Only between segments.
+    void setEncoding(Encoding encoding);
+    void add(const Event& event) { add({&event, 1}); }
+    // Much faster, for some hundreds at a time.
+    void add(std::span<const Event> events);
     uint32_t events() const { return events_; }
     uint32_t allocations() const;
     // Packs what was added, with `info` inside the checksum, and starts afresh.
@@ -24,6 +28,7 @@ private:
     class State;
     std::unique_ptr<State> state_;
     uint32_t events_ = 0;
+    Encoding encoding_ = Encoding::Compact;
 };
 
 }  // namespace heapscape

@@ -5,6 +5,9 @@
 // free what they made lately or in the order they made it. Naming addresses in those terms leaves small
 // numbers that repeat with the program's loops, which zstd then removes. All state starts at zero in
 // each segment.
+//
+// The quick encoding leaves out the predictions of addresses, which cost the most, and so leaves it to the
+// decoder to pair frees with allocations.
 #pragma once
 
 #include <array>
@@ -28,6 +31,7 @@ enum Column : uint8_t {
     kCallers,
     kStacks,
     kThinnings,
+    kQuickAddresses,  // of the quick encoding, in place of the releases and the placements
     kColumnCount
 };
 
@@ -71,6 +75,12 @@ private:
     std::array<uint64_t, kRecentDepth> slots_{};
 };
 
+// In kQuickAddresses, an address is its distance from the last one of the same thread, in steps of
+// kAddressStep. The low bits of its first byte say how many bytes it has; if none, the eight bytes of the
+// address follow.
+constexpr uint64_t kAddressStep = 8;
+constexpr unsigned kLengthBits = 3;
+
 struct SizeClass {
     uint64_t lastAddress = 0;
     RecentlyFreed freed;
@@ -86,6 +96,7 @@ struct EventModel {
         return static_cast<uint8_t>(size <= 1024 ? size / 8 : 129 + size / 8 % 127);
     }
     uint64_t& slackFor(Bytes size) { return slack[raw(size) % slack.size()]; }
+    uint64_t& lastAddressOf(ThreadId id) { return lastAddresses[raw(id) % lastAddresses.size()]; }
     // The caller is predicted from the stack only while allocations keep having stacks. Among sampled
     // stacks a prediction would break the callers' repeating pattern instead.
     FrameId predictCaller(StackId stack) const {
@@ -109,6 +120,7 @@ struct EventModel {
     uint64_t lastSkip = 0;     // the allocation, counted from 0, that the last kReleaseSkip named
     uint64_t lastOutside = 0;  // the last released address that was made before this segment
     uint64_t lastEnd = 0;
+    std::array<uint64_t, 64> lastAddresses{};
     RecentlyFreed freedOutside;
     std::array<SizeClass, kClasses> classes{};
     std::array<uint64_t, 1024> slack{};

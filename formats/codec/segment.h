@@ -17,6 +17,9 @@ constexpr size_t kMaxNoteText = 1024;
 
 using Blob = std::vector<uint8_t>;
 
+// Both hold the same events. Quick is for a writer that is short of time, and takes more room.
+enum class Encoding : uint8_t { Compact, Quick };
+
 struct SegmentInfo {
     uint64_t index = 0;  // counts up through the stream; a segment may hold notes alone
     EventNumber first{};

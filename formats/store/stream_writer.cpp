@@ -1,5 +1,7 @@
 #include "formats/store/stream_writer.h"
 
+#include <algorithm>
+
 #include "formats/codec/segment_codec.h"
 #include "formats/store/trace_writer.h"
 
@@ -8,7 +10,7 @@ namespace heapscape {
 StreamWriter::StreamWriter(StreamInfo info, Sink sink)
     : info_(std::move(info)),
       sink_(std::move(sink)),
-      segmentTime_(info_.startTime),
+      pending_{.first = info_.firstEvent, .time = info_.startTime},
       noteTime_(info_.startTime) {
     info_.endEvent = info_.firstEvent;
     info_.allocations = 0;
@@ -31,20 +33,51 @@ void StreamWriter::add(Note note) {
     if (notes_.size() == kSegmentNotes) flush();
 }
 
-void StreamWriter::flush() {
-    PackedSegment segment{
-        {nextIndex_, info_.endEvent, encoder_.events(), encoder_.allocations(), segmentTime_}, {}, {}};
-    if (hasPending()) {
-        segment.events = encoder_.finish(segment.info);
-        segment.notes = packNotes(notes_, segment.info);
-        notes_.clear();
-        ++nextIndex_;
+void StreamWriter::setEncoding(Encoding encoding, Packer packer) {
+    if (encoding == encoding_ && !packer == !packer_) return;
+    if (pendingEvents() != 0) flush();
+    encoder_.setEncoding(encoding_ = encoding);
+    packer_ = std::move(packer);
+    if (!packer_) unpacked_ = std::vector<Event>();
+}
+
+void StreamWriter::passOnBatch() {
+    const std::span<const Event> batch(batch_.data(), std::exchange(batched_, 0));
+    pending_.events += static_cast<uint32_t>(batch.size());
+    if (packer_) {
+        unpacked_.insert(unpacked_.end(), batch.begin(), batch.end());
+        pending_.allocations += static_cast<uint32_t>(std::ranges::count_if(batch, &Event::allocates));
+    } else if (!batch.empty()) {
+        encoder_.add(batch);
+        pending_.allocations = encoder_.allocations();
     }
-    segmentTime_ = noteTime_;
-    info_.endEvent = segment.info.end();
-    info_.allocations += segment.info.allocations;
+}
+
+void StreamWriter::addBatch() {
+    passOnBatch();
+    if (pending_.events == kSegmentEvents) flush();
+}
+
+void StreamWriter::flush() {
+    passOnBatch();
+    const bool isEmpty = !hasPending();
+    const SegmentInfo segment = pending_;
+    pending_ = {.index = segment.index + (isEmpty ? 0 : 1), .first = segment.end(), .time = noteTime_};
+    info_.endEvent = segment.end();
+    info_.allocations += segment.allocations;
     info_.endTime = std::max(info_.endTime, noteTime_);
-    sink_(info_, std::move(segment));
+    if (isEmpty) return sink_(info_, {segment, {}, {}});
+    if (packer_) {
+        Segment whole{segment, std::move(unpacked_), std::move(notes_)};
+        packer_(info_, whole, encoding_);
+        unpacked_ = std::move(whole.events);
+        unpacked_.clear();
+        notes_.clear();
+        return;
+    }
+    PackedSegment packed{segment, encoder_.finish(segment), packNotes(notes_, segment)};
+    notes_.clear();
+    sink_(info_, std::move(packed));
 }
 
 void StreamWriter::finish(Ending ending) {

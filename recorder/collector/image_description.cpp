@@ -87,9 +87,10 @@ StreamInfo describeImage(const probe::Description& description, const probe::Set
                     : settings.stacks == probe::kSampledStacks ? StackMode::Sampled
                                                                : StackMode::None;
     if (stream.stacks == StackMode::Sampled) {
-        stream.properties[property::kSamplePeriod] = std::to_string(probe::kSamplePeriod);
-        stream.properties[property::kSampleBias] = std::to_string(probe::kSampleBias);
+        stream.properties[property::kSamplePeriod] = std::to_string(probe::kStackRate.period);
+        stream.properties[property::kSampleBias] = std::to_string(probe::kStackRate.bias);
     }
+    property::setRegionSample(stream.properties, {settings.regions, settings.regionSeed});
     warnOfBypasses(description, chosenLibrary, stream);
     return stream;
 }

@@ -144,6 +144,17 @@ void ImageRecorder::record() {
     result_ = streams.heap().info();
 }
 
+uint64_t ImageRecorder::mergeAndPace(uint64_t stamp, ImageStreams& streams, Merger& merger) {
+    const Nanoseconds began = monotonicTime();
+    const uint64_t records = merger.mergeUpTo(stamp);
+    const Pace pace = pacer_.after({began, monotonicTime(), records, merger.backlog()});
+    streams.heap().setEncoding(pace.encoding, pace.usesPool ? session_.store.packer() : nullptr);
+    // A store would take the line from every thread of the program.
+    std::atomic<uint8_t>& thinning = shared_.header().stackThinning;
+    if (thinning != pace.stackThinning) thinning = pace.stackThinning;
+    return records;
+}
+
 void ImageRecorder::noteWaiting(Properties& properties) const {
     properties[property::kWaited] = std::to_string(shared_.header().nanosecondsWaited);
 }
@@ -203,7 +214,7 @@ Ending ImageRecorder::follow(ImageStreams& streams, Merger& merger, ResidencySam
         } else if (startStamp != UINT64_MAX) {
             sampler.beforeMerge(clock_.now(), merger.sawLazyPurge());
         }
-        const uint64_t merged = merger.mergeUpTo(stamp);
+        const uint64_t merged = mergeAndPace(stamp, streams, merger);
         sampler.afterMerge(stamp);
         if (why == End::RecordingOver) return header.exiting != 0 ? Ending::Exited : Ending::Stopped;
         if (isLast && origin_.holdsExit) return Ending::Exited;

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "recorder/collector/merger.h"
+#include "recorder/collector/pacer.h"
 #include "recorder/collector/residency_sampler.h"
+#include "recorder/system/idle_cores.h"
 
 namespace heapscape::recorder {
 
@@ -15,6 +17,7 @@ struct Session {
     const std::filesystem::path chosenLibrary;  // by --allocator; else empty
     WalkSchedule walks{};
     SignSearch signs{};
+    IdleCores idleCores{};
     std::atomic<uint64_t> startStamp{0};  // UINT64_MAX while paused
     std::function<void()> onImageDone{};
 };
@@ -52,6 +55,7 @@ private:
     Inheritance describe();
     void record();
     Ending follow(ImageStreams& streams, Merger& merger, ResidencySampler& sampler);
+    uint64_t mergeAndPace(uint64_t stamp, ImageStreams& streams, Merger& merger);
     void noteWaiting(Properties& properties) const;
     void refreshNames(ImageStreams& streams);
     Ending endingAfter(End why, Properties& properties);
@@ -63,6 +67,7 @@ private:
     ProcessMemory memory_;
     TraceClock clock_;
     UnseenWatch unseen_{session_.signs};
+    Pacer pacer_{[this] { return session_.idleCores.at(probe::monotonicTime()); }};
     const std::shared_ptr<Lineage> lineage_ = std::make_shared<Lineage>();
     std::optional<int> waitStatus_;  // written before `end_`
     std::atomic<End> end_{End::NotYet};

@@ -13,7 +13,7 @@ public:
 
     StreamWriter& heap() { return heap_; }
     Nanoseconds timeOf(uint64_t stamp) const { return clock_.timeOf(stamp); }
-    void addToHeap(const Event& event, uint64_t stamp) {
+    [[gnu::always_inline]] void addToHeap(const Event& event, uint64_t stamp) {
         if (stamp >= nextTick_) [[unlikely]]
             tick(stamp);
         heap_.add(event);

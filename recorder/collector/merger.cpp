@@ -1,7 +1,8 @@
 #include "recorder/collector/merger.h"
 
 #include <algorithm>
-#include <queue>
+
+#include "recorder/collector/turns.h"
 
 namespace heapscape::recorder {
 
@@ -73,32 +74,34 @@ uint64_t Merger::merge(uint64_t now, uint64_t limit) {
 
     for (SilentThread& silent : silentThreads_) silent.goneBy = std::min(silent.goneBy, now);
 
-    using Turn = std::pair<uint64_t, Source*>;
-    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
+    Turns<Source> turns;
     const uint64_t farFuture = now + clock_.stampsIn(milliseconds(60'000));
+    backlog_ = shared_.header().writersWaiting != 0 ? 1 : 0;
     Record record{};
     for (Source& source : sources_) {
         source.writerGone = source.ring.writerIsGone();
+        source.ring.setClock(now);
         source.ring.refresh();
+        backlog_ = std::max(backlog_, source.ring.fullness());
         if (!source.ring.peek(record)) {
             tidy(source, now);
             continue;
         }
         // The clock has jumped back, as it can over a suspend. Waiting for it would block the ring.
         if (source.ring.stamp() > farFuture) source.ring.lowerStampTo(now);
-        turns.emplace(source.ring.stamp(), &source);
+        turns.add({source.ring.stamp(), &source});
     }
     uint64_t merged = 0;
-    while (!turns.empty() && turns.top().first <= limit) {
-        Source& source = *turns.top().second;
-        turns.pop();
-        const uint64_t end = turns.empty() ? limit : std::min(limit, turns.top().first);
+    while (!turns.empty() && turns.first().stamp <= limit) {
+        Source& source = *turns.first().owner;
+        const uint64_t end = std::min(limit, turns.secondStamp());
         bool more = false;
         for (; (more = source.ring.peek(record)) && source.ring.stamp() <= end; ++merged)
             handle(source, record);
         if (more) {
-            turns.emplace(source.ring.stamp(), &source);
+            turns.postponeFirst(source.ring.stamp());
         } else {
+            turns.removeFirst();
             tidy(source, now);
         }
     }
@@ -143,9 +146,22 @@ void Merger::endSilentThreads(uint64_t now) {
 
 [[gnu::always_inline]] inline void Merger::emit(Source& source, const Event& event) {
     const uint64_t stamp = source.ring.stamp();
-    if (!source.waitingNotes.empty()) [[unlikely]]
+    if (!source.waitingNotes.empty() || !source.pool.empty() || !resizes_.empty() || stamp < discardBefore_)
+        [[unlikely]]
+        return emitWithCare(source, event);
+    streams_.addToHeap(event, stamp);
+}
+
+[[gnu::noinline]] void Merger::emitWithCare(Source& source, Event event) {
+    if (!resizes_.empty() && event.allocates() && source.pool.empty()) {
+        source.inProgress = true;
+        settleResizesOver(rangeOf(event.returned, event.extent()));
+        source.inProgress = false;
+    }
+    const uint64_t stamp = source.ring.stamp();
+    if (!source.waitingNotes.empty())
         arenaNotes_.settle(source.waitingNotes, source.pool.empty() ? event.arena : ArenaId::None, stamp);
-    if (!source.pool.empty()) [[unlikely]] {
+    if (!source.pool.empty()) {
         if (stamp >= discardBefore_) streams_.addToPool(source.pool, event, stamp);
         source.pool.clear();
     } else if (stamp >= discardBefore_) {
@@ -153,7 +169,7 @@ void Merger::endSilentThreads(uint64_t now) {
     }
 }
 
-[[gnu::always_inline]] inline void Merger::allocate(Source& source, const Record& record) {
+void Merger::allocateInFull(Source& source, const Record& record) {
     const uint64_t block = record.wordAt(offsetof(AllocationRecord, block));
     const uint64_t size = record.wordAt(offsetof(AllocationRecord, size));
     const uint64_t usable = record.wordAt(offsetof(AllocationRecord, usable));
@@ -166,6 +182,7 @@ void Merger::endSilentThreads(uint64_t now) {
                 .arena = static_cast<ArenaId>(record.head.arena),
                 .op = opOf(record, false),
                 .alignmentLog2 = static_cast<uint8_t>(std::min<unsigned>(record.head.alignmentLog2, 63))};
+    if (event.stack != StackId::None) event.stackThinning = source.stackThinning;
     if (event.allocates() && (block | raw(event.extent())) >= kAddressLimit) throw BrokenRing();
     const bool isResize = record.head.kind == RecordKind::Resized;
     if (isResize) {
@@ -173,40 +190,52 @@ void Merger::endSilentThreads(uint64_t now) {
         if (event.op != Op::Realloc) throw BrokenRing();
         event.released = source.pool.empty() ? endResize(source, old) : old;
     }
-    if (!resizes_.empty() && event.allocates() && source.pool.empty()) [[unlikely]] {
-        source.inProgress = true;
-        settleResizesOver(rangeOf(event.returned, event.extent()));
-        source.inProgress = false;
-    }
     emit(source, event);
     if (isResize && !forks_.empty()) closeForks();
 }
 
-inline void Merger::handle(Source& source, const Record& record) {
-    const RecordKind kind = record.head.kind;
-    if (kind == RecordKind::Allocation || kind == RecordKind::Resized) {
-        allocate(source, record);
-    } else if (kind == RecordKind::Release) {
+[[gnu::always_inline]] inline void Merger::handle(Source& source, const Record& record) {
+    const uint64_t word = record.firstWord;
+    if (record.head.kind == RecordKind::ShortRelease) {
         emit(source,
-             {.released = Address{record.value()}, .thread = source.thread, .op = opOf(record, true)});
-    } else if (kind == RecordKind::Resizing) {
-        if (resizes_.size() > 2 * kMaxRings) throw BrokenRing();
-        Resize& resize = resizes_.emplace_back();
-        resize.source = &source;
-        resize.thread = source.thread;
-        resize.oldBlock = rangeOf(Address{record.wordAt(offsetof(ResizingRecord, block))},
-                                  Bytes{record.wordAt(offsetof(ResizingRecord, usable))});
+             {.released = ReleaseWord::block(word), .thread = source.thread, .op = opOf(record, true)});
+    } else if (record.head.kind == RecordKind::ShortAllocation) {
+        const uint64_t block = record.wordAt(sizeof word);
+        const Bytes size = AllocationWord::size(word);
+        const Bytes usable = AllocationWord::usable(word);
+        if (block >= kAddressLimit) throw BrokenRing();
+        emit(source, {.size = size,
+                      .returned = Address{block},
+                      .usable = usable >= size ? usable : Bytes{},
+                      .thread = source.thread,
+                      .caller = stacks_.frameAt(record.wordAt(2 * sizeof word)),
+                      .arena = AllocationWord::arena(word),
+                      .op = opOf(record, false)});
     } else {
         handleRare(source, record);
     }
     source.ring.consume(record);
 }
 
-void Merger::handleRare(Source& source, const Record& record) {
+[[gnu::noinline]] void Merger::handleRare(Source& source, Record record) {
     switch (record.head.kind) {
+        case RecordKind::Allocation:
+        case RecordKind::Resized:
+            return allocateInFull(source, record);
+        case RecordKind::Release:
+            return emit(
+                source,
+                {.released = Address{record.value()}, .thread = source.thread, .op = opOf(record, true)});
+        case RecordKind::Resizing:
+            if (resizes_.size() > 2 * kMaxRings) throw BrokenRing();
+            resizes_.push_back({&source, source.thread,
+                                rangeOf(Address{record.wordAt(offsetof(ResizingRecord, block))},
+                                        Bytes{record.wordAt(offsetof(ResizingRecord, usable))})});
+            break;
         case RecordKind::Stack:
         case RecordKind::StackCopy:
             source.stack = stacks_.resolve(record, source.lastStack);
+            source.stackThinning = record.head.detail & kMostStackThinning;
             break;
         case RecordKind::Pool:
             source.pool = record.textAfter<RecordHead>();

@@ -31,6 +31,8 @@ public:
     // Calls stamped before this are left out: the recording was paused.
     void discardBefore(uint64_t stamp);
 
+    // The share of the fullest ring that was unread when the last merge began; 1 if a thread was waiting.
+    double backlog() const { return backlog_; }
     bool writersAreGone() const;
     bool sawLazyPurge() const { return sawLazyPurge_; }
 
@@ -44,6 +46,7 @@ private:
         bool inProgress = false;  // one of its records is being handled
         // For the next call.
         StackId stack = StackId::None;
+        uint8_t stackThinning = 0;
         std::string pool{};
         StackResolver::LastStack lastStack{};
         ArenaNotes::Waiting waitingNotes{};
@@ -73,9 +76,10 @@ private:
 
     uint64_t merge(uint64_t now, uint64_t limit);
     void handle(Source& source, const Record& record);
-    void handleRare(Source& source, const Record& record);
-    void allocate(Source& source, const Record& record);
+    void handleRare(Source& source, Record record);
+    void allocateInFull(Source& source, const Record& record);
     void emit(Source& source, const Event& event);
+    void emitWithCare(Source& source, Event event);
     void note(Source& source, const Record& record);
     void mapping(Source& source, const Record& record);
     void noteLoss(Source& source, uint64_t total);
@@ -100,6 +104,7 @@ private:
     std::map<uint64_t, OpenFork> forks_;
     uint64_t discardBefore_ = 0;
     uint64_t ringlessLossSeen_ = 0;
+    double backlog_ = 0;
     bool ended_ = false;
     bool sawLazyPurge_ = false;
 };

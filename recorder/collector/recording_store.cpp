@@ -4,6 +4,7 @@
 
 #include "formats/error.h"
 #include "formats/properties.h"
+#include "recorder/system/host.h"
 
 namespace heapscape::recorder {
 
@@ -41,6 +42,18 @@ std::pair<ModuleId, std::shared_ptr<ModuleFile>> RecordingStore::addModule(
 StreamWriter::Sink RecordingStore::sink() {
     return [this](const StreamInfo& stream, PackedSegment segment) {
         writing_.post([this, stream, segment = std::move(segment)] { save(stream, segment); });
+    };
+}
+
+// One thread merges as fast as about four encode, so eight serve two images at their limit.
+size_t RecordingStore::mostEncoders() {
+    return std::clamp<size_t>(allowedProcessors().size() - 1, 1, 8);
+}
+
+StreamWriter::Packer RecordingStore::packer() {
+    return [this](const StreamInfo& stream, Segment& segment, Encoding encoding) {
+        writing_.post(
+            [this, stream, packed = encoders_.pack(segment, encoding)] { save(stream, packed.get()); });
     };
 }
 

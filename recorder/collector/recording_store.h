@@ -8,6 +8,7 @@
 #include "formats/store/stack_interner.h"
 #include "formats/store/stream_writer.h"
 #include "formats/store/trace_writer.h"
+#include "recorder/collector/encoder_pool.h"
 #include "recorder/collector/rolling_window.h"
 #include "recorder/collector/window_budget.h"
 #include "recorder/collector/work_queue.h"
@@ -32,6 +33,8 @@ public:
     }
 
     StreamWriter::Sink sink();
+    // Packs on the pool. Segments are saved in the order in which they came, whichever way that was.
+    StreamWriter::Packer packer();
     void write(std::function<void(TraceWriter&)> job);
     // Starts a commit, unless the last one is still waiting.
     void commitSoon();
@@ -48,6 +51,7 @@ public:
     std::filesystem::path close();
 
 private:
+    static size_t mostEncoders();
     void waitUntilIdle();
     // These run on the writing thread.
     void save(StreamInfo stream, const PackedSegment& segment);
@@ -80,6 +84,7 @@ private:
 
     std::map<ModuleId, Symbolizer> symbolizers_;  // the naming thread's
 
+    EncoderPool encoders_{mostEncoders()};
     WorkQueue writing_{1024};
     WorkQueue naming_{SIZE_MAX};
     WorkQueue moves_{SIZE_MAX};

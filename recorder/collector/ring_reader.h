@@ -2,6 +2,7 @@
 // length is read once and checked, and a ring that makes no sense is a BrokenRing, never a wild access.
 #pragma once
 
+#include <bit>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -41,8 +42,9 @@ private:
 };
 
 struct Record {
-    probe::RecordHead head;
+    probe::RecordHead head;  // of a short record too, but only its kind, detail and words
     const uint64_t* words;
+    uint64_t firstWord;
 
     template <typename Fixed>
     Fixed as() const {
@@ -52,7 +54,7 @@ struct Record {
         return fixed;
     }
     // Reads one field of the fixed part, which is much faster than copying all of it.
-    uint64_t wordAt(size_t offset) const {
+    [[gnu::always_inline]] uint64_t wordAt(size_t offset) const {
         if (offset / sizeof(uint64_t) >= head.words) throw BrokenRing();
         return __atomic_load_n(words + offset / sizeof(uint64_t), __ATOMIC_RELAXED);
     }
@@ -80,23 +82,37 @@ public:
         if (head_ - position_ > mask_ + 1) throw BrokenRing();
     }
     bool isEmpty() const { return position_ == head_; }
+    double fullness() const {
+        return static_cast<double>(head_ - position_) / static_cast<double>(mask_ + 1);
+    }
 
     // Moves to the next record, after which stamp() is that record's. False if there is none.
-    bool peek(Record& record) {
-        while (position_ != head_) {
-            record.words = ring_.words() + (position_ & mask_);
-            __builtin_prefetch(record.words + 96);
-            const uint64_t head = __atomic_load_n(record.words, __ATOMIC_RELAXED);
-            std::memcpy(&record.head, &head, sizeof head);
+    [[gnu::always_inline]] bool peek(Record& record) {
+        using probe::RecordKind;
+        for (; position_ != head_; ++position_) {
+            const uint64_t* words = ring_.words() + (position_ & mask_);
+            const uint64_t word = __atomic_load_n(words, __ATOMIC_RELAXED);
+            const RecordKind kind = probe::kindOf(word);
+            if (kind == RecordKind::Stamp) {
+                stamp_ = probe::StampWord::clock(word, now_);
+                continue;
+            }
+            __builtin_prefetch(words + 96);
+            record = {std::bit_cast<probe::RecordHead>(word), words, word};
+            if (kind == RecordKind::ShortRelease) {
+                record.head.words = 1;
+                return true;
+            }
+            if (kind == RecordKind::ShortAllocation) record.head.words = probe::AllocationWord::kWords;
             if (record.head.words - uint64_t{1} >=
                 std::min<uint64_t>(head_ - position_, probe::kMaxRecordWords))
                 throw BrokenRing();
-            if (record.head.kind != probe::RecordKind::Stamp) return true;
-            stamp_ = record.value();
-            position_ += record.head.words;
+            return true;
         }
         return false;
     }
+    // Stamps are read as the times nearest to this one.
+    void setClock(uint64_t now) { now_ = now; }
     uint64_t stamp() const { return stamp_; }
     void lowerStampTo(uint64_t stamp) { stamp_ = stamp; }
 
@@ -114,7 +130,7 @@ public:
     void offerForReuse() { ring_.use.store(probe::RingUse::Free, std::memory_order_release); }
 
 private:
-    static constexpr uint64_t kReleaseStep = 16384;
+    static constexpr uint64_t kReleaseStep = 8192;
 
     probe::Ring& ring_;
     const uint64_t mask_;
@@ -122,6 +138,7 @@ private:
     uint64_t position_ = 0;
     uint64_t released_ = 0;
     uint64_t stamp_ = 0;
+    uint64_t now_ = 0;
 };
 
 }  // namespace heapscape::recorder

@@ -46,6 +46,10 @@ void StackResolver::unload(Address begin) {
     header_.unloadsSeen.store(++unloads_, std::memory_order_release);
 }
 
+[[gnu::noinline]] FrameId StackResolver::lockAndFindFrame(uint64_t pc) {
+    return store_.withStacks([&](StackInterner& stacks) { return findFrame(stacks, pc); });
+}
+
 FrameId StackResolver::findFrame(StackInterner& stacks, uint64_t pc) {
     CachedFrame& cached = recent_[slotOf(pc)];
     if (cached.pc != pc) {

@@ -19,11 +19,9 @@ public:
     void load(const Record& record, UnseenWatch& unseen);
     void unload(Address begin);
 
-    FrameId frameAt(uint64_t pc) {
+    [[gnu::always_inline]] FrameId frameAt(uint64_t pc) {
         const CachedFrame& cached = recent_[slotOf(pc)];
-        return cached.pc == pc
-                   ? cached.frame
-                   : store_.withStacks([&](StackInterner& stacks) { return findFrame(stacks, pc); });
+        return cached.pc == pc ? cached.frame : lockAndFindFrame(pc);
     }
     // For a Stack or StackCopy record.
     StackId resolve(const Record& record, LastStack& last);
@@ -36,6 +34,7 @@ private:
     static constexpr size_t kRecentFrames = 4096;
 
     static size_t slotOf(uint64_t pc) { return mix(pc) % kRecentFrames; }
+    FrameId lockAndFindFrame(uint64_t pc);
     FrameId findFrame(StackInterner& stacks, uint64_t pc);
     probe::UnwindRule ruleAt(uint64_t pc);
     StackId extend(StackId outer, std::span<const uint64_t> pcs, LastStack& last);

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include <bit>
+#include <random>
 
 #include "formats/properties.h"
 #include "formats/store/trace_reader.h"
@@ -80,6 +81,11 @@ std::string inheritedPreload() {
     return !theirs.empty() && preload.starts_with(theirs)
                ? preload.substr(std::min(preload.size(), theirs.size() + 1))
                : preload;
+}
+
+uint64_t regionSeed() {
+    const char* fixed = std::getenv("HEAPSCAPE_REGION_SEED");
+    return mix(fixed != nullptr ? std::strtoull(fixed, nullptr, 10) : std::random_device()());
 }
 
 // Returns an errno. `recorderSettings` is empty to run the program unrecorded.
@@ -160,6 +166,8 @@ private:
                           : options_.stacks == StackMode::Sampled ? probe::kSampledStacks
                                                                   : probe::kNoStacks;
         settings.cycleCounter = kernelTrustsCycleCounter();
+        settings.regions = options_.regions;
+        settings.regionSeed = regionSeed();
         settings.keepsSecrets = options_.keepSecrets;
         settings.maxWait = raw(options_.maxWait);
         settings.exitWait = raw(options_.inPlace && getpid() == 1 ? kExitWaitOfInit : kExitWait);

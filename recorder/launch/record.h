@@ -20,6 +20,7 @@ struct RecordOptions {
     Overwrite overwrite = Overwrite::No;
     AllocatorChoice allocator;
     StackMode stacks = StackMode::Sampled;
+    uint64_t regions = 1;  // one in so many is recorded
     bool follow = true;
     bool inPlace = false;
     bool bestEffort = false;

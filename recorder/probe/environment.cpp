@@ -33,6 +33,8 @@ bool parseSettings(const char* text) {
         if (*text++ != ' ') return false;
     }
     std::memcpy(&image.settings, fields, sizeof fields);
+    if (!RegionSample::isValid(image.settings.regions)) return false;
+    regions = {image.settings.regions, image.settings.regionSeed};
     libraries = text;
     return true;
 }

@@ -1,19 +1,21 @@
-// The inline part of probe.h: a thread that holds the gate and has room writes a record with a few plain
-// stores. Everything else goes to calls.cpp. Words are stored one by one: a record built on the stack and
-// then copied stalls the processor.
+// The inline part of probe.h: a thread that has room writes a short record with a few plain stores, behind a
+// stamp unless it holds the gate. Everything else goes to calls.cpp. Words are stored one by one: a record
+// built on the stack and then copied stalls the processor.
 #pragma once
 
 #include "recorder/probe/modules.h"
 #include "recorder/probe/probe.h"
+#include "recorder/probe/regions.h"
 #include "recorder/probe/ring_writer.h"
 
 namespace heapscape::probe {
 
-// An allocation with a pool's name belongs to that pool.
+// A block of a pool is never left out for its region.
 void recordAllocation(const void* oldBlock, const Allocation& allocation, const CallSite& site,
                       const char* pool = nullptr);
 void recordRelease(Op op, const void* block, const char* pool = nullptr);
 void recordResizing(const void* block, size_t usable);
+void recordResized(Resizing old, const Allocation& allocation, const CallSite& site);
 void recordMapping(const MappingRecord& record, const CallSite& site, const char* name = nullptr);
 void recordUnmapping(const RangeRecord& record);
 void recordThreadChange(const ThreadRecord& record);
@@ -23,9 +25,9 @@ constexpr uint32_t allocationWords(const void* oldBlock) {
 }
 
 // What an allocation takes off the distance to the next sampled stack.
-constexpr int64_t sampleCost(size_t size) {
-    constexpr size_t kCertain = 1U << 30;
-    return static_cast<int64_t>((size < kCertain ? size : kCertain) + kSampleBias);
+inline int64_t sampleCost(const Writer& self, size_t size) {
+    constexpr size_t kCertain = size_t{1} << 40;
+    return static_cast<int64_t>((size < kCertain ? size : kCertain) + self.stackBias);
 }
 
 [[gnu::always_inline]] inline void putAllocation(uint64_t* place, const void* oldBlock,
@@ -46,49 +48,73 @@ constexpr int64_t sampleCost(size_t size) {
 // Calls fill(place) and publishes the record, or returns false.
 template <typename Fill>
 [[gnu::always_inline]] inline bool writeQuickly(Writer& self, uint32_t words, uint64_t calls, Fill&& fill) {
-    if (!enter(self)) return false;
-    const bool quick = hasRoom(self, words) && holdsGate(self);
+    if (!enter(self)) [[unlikely]]
+        return false;
+    const bool quick = hasRoom(self, words + 1) && (holdsGate(self) || stampQuickly(self));
     if (quick) [[likely]] {
-        uint64_t* place = nextRecord(self);
+        const uint64_t head = self.head;
+        Ring& ring = *self.ring;
+        uint64_t* place = ring.words() + (head & self.mask);
         // The collector's processor had these lines last.
         __builtin_prefetch(place + 64, 1);
         fill(place);
-        closeRecord(self, words);
+        ring.head.store(self.head = head + words, std::memory_order_release);
         self.calls += calls;
     }
     leave(self);
     return quick;
 }
 
-[[gnu::always_inline]] inline void resized(const void* oldBlock, const Allocation& allocation,
-                                           const CallSite& site) {
+// The same for an allocation, unless it is due for a stack or its caller's module is news.
+template <typename Fill>
+[[gnu::always_inline]] inline bool allocateQuickly(size_t size, uintptr_t caller, uint32_t words,
+                                                   Fill&& fill) {
     Writer& self = writer;
-    const int64_t untilStack = self.untilStack - sampleCost(allocation.size);
-    const auto fill = [&](uint64_t * place) __attribute__((always_inline)) {
-        self.untilStack = untilStack;
-        putAllocation(place, oldBlock, allocation, site.pc);
-    };
-    if (untilStack > 0 && isKnownCode(site.pc) && writeQuickly(self, allocationWords(oldBlock), 1, fill))
-        [[likely]]
-        return;
-    // Copies, so that the originals can stay in registers.
-    recordAllocation(oldBlock, Allocation(allocation), CallSite(site));
+    const int64_t untilStack = self.untilStack - sampleCost(self, size);
+    if (untilStack <= 0 || !isKnownCode(caller)) [[unlikely]]
+        return false;
+    return writeQuickly(
+        self, words, 1, [&](uint64_t * place) __attribute__((always_inline)) {
+            self.untilStack = untilStack;
+            fill(place);
+        });
+}
+
+[[gnu::always_inline]] inline bool allocatedQuickly(const Allocation& allocation, uintptr_t caller) {
+    const size_t size = allocation.size;
+    if (!startsInSample(allocation.block))
+        return !mayBeStray(allocation.block, size) && allocation.block != nullptr;
+    if (allocation.alignment > 1 || !AllocationWord::fits(size, allocation.usable)) [[unlikely]]
+        return false;
+    const uint64_t word = AllocationWord::of(allocation.op, allocation.arena, size, allocation.usable);
+    return allocateQuickly(
+        size, caller, AllocationWord::kWords, [&](uint64_t * place) __attribute__((always_inline)) {
+            place[0] = word;
+            place[1] = reinterpret_cast<uintptr_t>(allocation.block);
+            place[2] = caller;
+        });
+}
+
+[[gnu::always_inline]] inline bool releasingQuickly(Op op, const void* block) {
+    if (!startsInSample(block)) return !strays.has(addressOf(block));
+    const auto address = reinterpret_cast<uintptr_t>(block);
+    return ReleaseWord::fits(address) &&
+           writeQuickly(writer, 1, 1, [&](uint64_t* place) { *place = ReleaseWord::of(op, address); });
 }
 
 [[gnu::always_inline]] inline void allocated(const Allocation& allocation, const CallSite& site) {
-    resized(nullptr, allocation, site);
+    // Copies, so that the originals can stay in registers.
+    if (!allocatedQuickly(allocation, site.pc)) [[unlikely]]
+        recordAllocation(nullptr, Allocation(allocation), CallSite(site));
 }
 
 [[gnu::always_inline]] inline void releasing(Op op, const void* block) {
-    constexpr uint32_t kWords = kWordsIn<ValueRecord>;
-    const auto fill = [&](uint64_t* place) {
-        *put(place, headOf(RecordKind::Release, kWords, raw(op))) = reinterpret_cast<uintptr_t>(block);
-    };
-    if (!writeQuickly(writer, kWords, 1, fill)) [[unlikely]]
+    if (!releasingQuickly(op, block)) [[unlikely]]
         recordRelease(op, block);
 }
 
-[[gnu::always_inline]] inline void resizing(const void* block, size_t usable) {
+[[gnu::always_inline]] inline Resizing resizing(const void* block, size_t usable) {
+    if (!startsInSample(block) && !strays.remove(addressOf(block))) return {block, false};
     constexpr uint32_t kWords = kWordsIn<ResizingRecord>;
     const auto fill = [&](uint64_t* place) {
         place = put(place, headOf(RecordKind::Resizing, kWords));
@@ -97,6 +123,17 @@ template <typename Fill>
     };
     if (!writeQuickly(writer, kWords, 0, fill)) [[unlikely]]
         recordResizing(block, usable);
+    return {block, true};
+}
+
+[[gnu::always_inline]] inline void resized(Resizing old, const Allocation& allocation, const CallSite& site) {
+    const auto fill = [&](uint64_t * place) __attribute__((always_inline)) {
+        putAllocation(place, old.block, allocation, site.pc);
+    };
+    if (regions.isWhole() ? allocateQuickly(allocation.size, site.pc, allocationWords(old.block), fill)
+                          : !old.isKept && !mayBeKept(allocation.block, allocation.size)) [[likely]]
+        return;
+    recordResized(old, Allocation(allocation), CallSite(site));
 }
 
 }  // namespace heapscape::probe

@@ -19,10 +19,6 @@ constinit Image image;
 
 namespace {
 
-// Far from where the kernel and the allocators map, so that their mappings lie as they would without ours.
-constexpr uintptr_t kPreferredBase = 0x3a00'0000'0000;
-constexpr uintptr_t kPreferredStride = uintptr_t{64} << 30;
-
 // A fork wipes this, and with it any lock that another thread held.
 struct Unforked {
     uint32_t generation;

@@ -8,6 +8,11 @@
 
 namespace heapscape::probe {
 
+// Far from where the kernel and the allocators map, so that their mappings lie as they would without ours.
+// The first stride has the private memory, and later ones the shared memory of each generation of forks.
+constexpr uintptr_t kPreferredBase = 0x3a00'0000'0000;
+constexpr uintptr_t kPreferredStride = uintptr_t{64} << 30;
+
 struct Image {
     std::atomic<bool> off{false};        // for good: there is no collector, or it has gone or finished
     std::atomic<bool> sandboxed{false};  // by a seccomp filter of the program's own

@@ -41,8 +41,17 @@ struct Allocation {
 inline void allocated(const Allocation& allocation, const CallSite& site);
 inline void releasing(Op op, const void* block);  // block is not null
 // For realloc of a block that is not null, including one that fails or frees. Otherwise: allocated().
-inline void resizing(const void* block, size_t usable);
-inline void resized(const void* oldBlock, const Allocation& allocation, const CallSite& site);
+struct Resizing {
+    const void* block;
+    bool isKept;  // see regions.h
+};
+inline Resizing resizing(const void* block, size_t usable);
+inline void resized(Resizing old, const Allocation& allocation, const CallSite& site);
+
+// The first two again, for a caller that keeps its own slow way out of line. If they return false they have
+// done nothing.
+inline bool allocatedQuickly(const Allocation& allocation, uintptr_t caller);
+inline bool releasingQuickly(Op op, const void* block);
 
 // formats/note_kind.h says what the arguments mean. Report a Map after the range is obtained, an Unmap
 // before it is given up, and a Purge after it succeeded. May be called with the allocator's locks held.

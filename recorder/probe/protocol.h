@@ -15,13 +15,14 @@
 #include <pthread.h>
 
 #include "formats/note_kind.h"
+#include "formats/stack_rate.h"
 #include "recorder/probe/records.h"
 #include "recorder/probe/rule_table.h"
 #include "recorder/probe/system.h"
 
 namespace heapscape::probe {
 
-constexpr uint64_t kProtocolVersion = 1;
+constexpr uint64_t kProtocolVersion = 2;
 
 // Holds the fields of Settings in decimal, each followed by a space, and then the libraries that
 // `record` put in front of LD_PRELOAD.
@@ -38,13 +39,14 @@ struct Settings {
     uint64_t exitWait;      // nanoseconds that exit may wait for a last sample
     uint64_t programPid;    // of the process that `record` started, which waits for `admitted`
     uint64_t keepsSecrets;  // 1 to store command lines, titles and settings unmasked
+    uint64_t regions;       // 1 in so many is recorded; with the seed, a RegionSample
+    uint64_t regionSeed;
 };
 
 enum StackChoice : uint64_t { kNoStacks, kSampledStacks, kAllStacks };
 
 // A stack is taken about once in 32 allocations, and once per 128 KiB.
-constexpr uint64_t kSamplePeriod = 128 << 10;
-constexpr uint64_t kSampleBias = kSamplePeriod / 32;
+constexpr StackRate kStackRate{.period = 128 << 10, .bias = (128 << 10) / 32};
 
 struct SocketName {
     constexpr explicit SocketName(uint64_t number) {
@@ -104,6 +106,7 @@ struct ImageHeader {
     std::atomic<uint32_t> admitted;       // the trace would open if the collector died now
     std::atomic<uint32_t> exitAnswered;
     std::atomic<uint32_t> imageHasGone;  // by exit, kill or exec; set before `recording` goes Off
+    std::atomic<uint8_t> stackThinning;  // for sampled stacks from now on
     // Set by the collector, cleared by the probe.
     std::atomic<uint32_t> countersWanted;
     alignas(128) std::atomic<uint32_t> collectorAsleep;

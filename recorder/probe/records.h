@@ -1,5 +1,8 @@
 // What a thread writes into its ring: records of whole words, each beginning with a RecordHead.
 // A record takes the stamp of the last Stamp record before it in the same ring.
+//
+// Every byte of a ring travels from one processor to another, so the commonest records are short: their first
+// word has the kind, and then their own fields in place of a RecordHead.
 #pragma once
 
 #include <cstddef>
@@ -9,12 +12,16 @@
 namespace heapscape::probe {
 
 enum class RecordKind : uint8_t {
-    Stamp = 1,       // ValueRecord: the clock
+    // The short records.
+    Stamp = 1,        // StampWord
+    ShortRelease,     // ReleaseWord
+    ShortAllocation,  // AllocationWord, the block, the caller
+    // The others.
     Allocation,      // AllocationRecord
     Release,         // ValueRecord: the block
     Resizing,        // ResizingRecord: a realloc begins
     Resized,         // AllocationRecord, then a word with the old block
-    Stack,           // StackRecord, for the next allocation or MappingRecord
+    Stack,           // StackRecord, for the next allocation or MappingRecord; the detail is its thinning
     StackCopy,       // StackCopyRecord, likewise
     Pool,            // the head, then a name: the next allocation or release belongs to that pool
     Note,            // NoteRecord
@@ -43,6 +50,41 @@ struct RecordHead {
     uint64_t arena : 16;
     uint64_t words : 24;  // of the whole record
 };
+
+// The low 56 bits of the clock. The collector knows the rest.
+struct StampWord {
+    static constexpr uint64_t of(uint64_t clock) { return clock << 8 | raw(RecordKind::Stamp); }
+    static constexpr uint64_t clock(uint64_t word, uint64_t nearby) {
+        return nearby + static_cast<uint64_t>(static_cast<int64_t>(word - (nearby << 8)) >> 8);
+    }
+};
+
+struct ReleaseWord {
+    static constexpr bool fits(uintptr_t block) { return block >> 48 == 0; }
+    static constexpr uint64_t of(Op op, uintptr_t block) {
+        return block << 16 | uint64_t{raw(op)} << 8 | raw(RecordKind::ShortRelease);
+    }
+    static constexpr Address block(uint64_t word) { return Address{word >> 16}; }
+};
+
+// Of an allocation that asks for no alignment.
+struct AllocationWord {
+    static constexpr uint32_t kWords = 3;  // of the whole record
+
+    static constexpr bool fits(size_t size, size_t usable) { return (size | usable) >> 16 == 0; }
+    static constexpr uint64_t of(Op op, ArenaId arena, size_t size, size_t usable) {
+        return usable << 48 | size << 32 | uint64_t{raw(arena)} << 16 | uint64_t{raw(op)} << 8 |
+               raw(RecordKind::ShortAllocation);
+    }
+    static constexpr ArenaId arena(uint64_t word) { return static_cast<ArenaId>(word >> 16 & 0xffff); }
+    static constexpr Bytes size(uint64_t word) { return Bytes{word >> 32 & 0xffff}; }
+    static constexpr Bytes usable(uint64_t word) { return Bytes{word >> 48}; }
+};
+
+// Of any record's first word.
+constexpr RecordKind kindOf(uint64_t word) {
+    return static_cast<RecordKind>(word & 0xff);
+}
 
 struct ValueRecord {
     RecordHead head;

@@ -15,10 +15,10 @@ __thread Writer writer;
 namespace {
 
 // What may have to be written ahead of any record: a stamp and a gap.
-constexpr uint32_t kPreambleWords = 2 * kWordsIn<ValueRecord>;
+constexpr uint32_t kPreambleWords = 1 + kWordsIn<ValueRecord>;
 constexpr uint64_t kFirstBackingStep = (2 << 10) / sizeof(uint64_t);
 constexpr uint64_t kBackingStep = (32 << 10) / sizeof(uint64_t);
-constexpr uint64_t kWorthwhileClaimWords = 128;
+constexpr uint64_t kWorthwhileClaimWords = 64;
 constexpr uint32_t kMaxPatience = 4096;
 constexpr uint32_t kCallsBetweenRetries = 1024;
 constexpr uint32_t kWritersInACrowd = 8;
@@ -43,10 +43,7 @@ void stamp(Writer& self) {
     } else {
         --self.untilClaim;
     }
-    const uint64_t now = readClock(image.settings);
-    const uint32_t holder = machine::onceKnown(&gate, now)->load(std::memory_order_acquire);
-    if (holder != 0 && holder != self.id) gate.store(0, std::memory_order_release);
-    putValue(self, RecordKind::Stamp, now);
+    putStamp(self, readClock(image.settings));
 }
 
 // 1, or more if many writers are waiting for room.
@@ -154,6 +151,7 @@ bool belongsToThisImage(const Writer& self) {
 void joinImage(Writer& self) {
     self = {};
     self.busy = true;
+    self.hasCycleCounter = image.settings.cycleCounter != 0;
     self.header = image.header;
     self.currentGeneration = image.currentGeneration;
     self.generation = *image.currentGeneration;

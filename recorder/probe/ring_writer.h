@@ -21,8 +21,11 @@ struct Writer {
     uint32_t generation;
     uint32_t id;  // the ring's index plus 1
     int64_t untilStack;
+    uint64_t stackBias;  // these two hold until the next stack
+    uint8_t stackThinning;
     uint64_t calls;
     bool busy;
+    bool hasCycleCounter;
 
     bool introducing;  // the thread or its modules, which the collector needs even while it is paused
     bool dropping;
@@ -67,6 +70,27 @@ inline bool holdsGate(const Writer& self) {
 
 inline uint64_t* nextRecord(const Writer& self) {
     return self.ring->words() + (self.head & self.mask);
+}
+
+// See "The gate" in protocol.h.
+[[gnu::always_inline]] inline void putStamp(Writer& self, uint64_t now) {
+    std::atomic<uint32_t>& gate = self.header->gate;
+    const uint32_t holder = machine::onceKnown(&gate, now)->load(std::memory_order_acquire);
+    if (holder != 0 && holder != self.id) gate.store(0, std::memory_order_release);
+    *nextRecord(self) = StampWord::of(now);
+    ++self.head;
+}
+
+// For a thread among other busy ones. False if it should try for the gate, or the collector wants something.
+[[gnu::always_inline]] inline bool stampQuickly(Writer& self) {
+    const ImageHeader& header = *self.header;
+    if (self.untilClaim == 0 || !self.hasCycleCounter ||
+        header.recording.load(std::memory_order_relaxed) != Recording::On ||
+        header.countersWanted.load(std::memory_order_relaxed) != 0)
+        return false;
+    --self.untilClaim;
+    putStamp(self, machine::cycleCounter());
+    return true;
 }
 
 inline void closeRecord(Writer& self, uint32_t words) {

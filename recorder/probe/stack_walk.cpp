@@ -138,14 +138,15 @@ void StackWalk::remember() {
     self_.lastDepth = shared_ + count_;
 }
 
-void StackWalk::write(uint64_t* place) {
+void StackWalk::write(uint64_t* place, uint8_t thinning) {
     if (end_ == End::Copy) {
-        place = put(place,
-                    StackCopyRecord{headOf(RecordKind::StackCopy, words_), count_, at_.pc, at_.sp, at_.fp});
+        place = put(place, StackCopyRecord{headOf(RecordKind::StackCopy, words_, thinning), count_, at_.pc,
+                                           at_.sp, at_.fp});
         std::memcpy(place + count_, reinterpret_cast<const void*>(at_.sp),
                     (words_ - kWordsIn<StackCopyRecord> - count_) * kWord);
     } else {
-        place = put(place, StackRecord{headOf(RecordKind::Stack, words_), shared_, end_ == End::CutShort});
+        place = put(place,
+                    StackRecord{headOf(RecordKind::Stack, words_, thinning), shared_, end_ == End::CutShort});
     }
     for (uint32_t i = 0; i < count_; ++i) place[i] = self_.ring->newFrames[i].pc;
     self_.lastDepth = 0;

@@ -15,7 +15,7 @@ public:
     // The size of its record; 0 before walk().
     uint32_t words() const { return words_; }
     // Call this only for a record that will be published: the next walk builds on it.
-    void write(uint64_t* place);
+    void write(uint64_t* place, uint8_t thinning);
 
 private:
     enum class End { Complete, CutShort, Copy };

@@ -30,6 +30,20 @@ struct Request {
     ArenaId arena = ArenaId::None;  // if the caller chose one
 };
 
+// The rest of a Request beside its size, in one word.
+struct Particulars {
+    Op op;
+    uint8_t alignmentLog2;  // rounded up
+    bool isOwn;
+    ArenaId arena;
+
+    [[gnu::always_inline]] static Particulars of(const Request& request) {
+        const int log2 = request.alignment > 1 ? 64 - __builtin_clzl(request.alignment - 1) : 0;
+        return {request.op, static_cast<uint8_t>(log2 < 63 ? log2 : 63), request.isOwn, request.arena};
+    }
+    Request with(size_t size) const { return {op, size, size_t{1} << alignmentLog2, isOwn, arena}; }
+};
+
 inline size_t saturatedProduct(size_t count, size_t size) {
     size_t product = 0;
     return __builtin_mul_overflow(count, size, &product) ? SIZE_MAX : product;
@@ -67,14 +81,38 @@ template <typename Call>
     return allocation;
 }
 
+// What is left to do once the allocator has returned, which needs a stack frame that most calls are spared.
+// Its arguments fit the registers. Returns the block.
+void* finishAllocation(void* block, size_t size, Particulars particulars, uintptr_t pc, uintptr_t sp,
+                       uintptr_t fp);
+// Likewise before a free.
+void prepareRelease(Op op, void* block, bool isRecorded);
+
+[[gnu::always_inline]] inline bool glibcAllocatedQuickly(const Request& request, void* block,
+                                                         uintptr_t caller) {
+    probe::Allocation allocation{request.op, block, request.size, 0, ArenaId::None, request.alignment};
+    if (block == nullptr || !request.isOwn || !glibc::inspectQuickly(block, allocation.arena)) [[unlikely]]
+        return false;
+    allocation.usable = (glibc::sizeWordOf(block) & ~glibc::kFlags) - sizeof(size_t);
+    return probe::allocatedQuickly(allocation, caller);
+}
+
+// glibc's calls of itself never come back to the shim, so its depth is not counted.
 template <typename Call>
 [[gnu::always_inline]] inline void* allocate(const Request& request, const probe::CallSite& site,
                                              Call&& call) {
-    if (isNested(site.pc)) [[unlikely]]
-        return call();
-    void* block = inAllocator(call);
-    probe::allocated(describe(request, block), site);
-    return block;
+    void* block = nullptr;
+    if (nextAllocator.family == Family::Glibc) [[likely]] {
+        thread.lastBlock = block = call();
+        if (glibcAllocatedQuickly(request, block, site.pc)) [[likely]]
+            return block;
+    } else {
+        if (isNested(site.pc)) [[unlikely]]
+            return call();
+        thread.lastBlock = block = inAllocator(call);
+        if (!probe::mayBeKept(block, request.size)) return block;
+    }
+    return finishAllocation(block, request.size, Particulars::of(request), site.pc, site.sp, site.fp);
 }
 
 [[gnu::always_inline]] inline bool hasOwnMapping(const void* block) {
@@ -87,24 +125,32 @@ template <typename Call>
     if (old == nullptr) return allocate(request, site, call);
     if (isNested(site.pc)) [[unlikely]]
         return call();
-    probe::resizing(old, usableSize(old));
+    const probe::Resizing resizing = probe::resizing(old, usableSize(old));
     const bool wasMapped = hasOwnMapping(old);
     if (wasMapped) glibc::noteOwnMapping(NoteKind::Unmap, old);
     void* block = inAllocator(call);
     if (wasMapped && block == nullptr && request.size != 0) glibc::noteOwnMapping(NoteKind::Map, old);
-    probe::resized(old, describe(request, block), site);
+    probe::resized(resizing, describe(request, block), site);
     return block;
 }
 
 template <typename Call>
 [[gnu::always_inline]] inline void release(Op op, void* block, const void* caller, Call&& call) {
-    if (block == nullptr || isNested(reinterpret_cast<uintptr_t>(caller))) [[unlikely]]
+    if (block == nullptr) return call();
+    if (nextAllocator.family == Family::Glibc) [[likely]] {
+        // The header is often not in the cache. It arrives while the clock is read.
+        __builtin_prefetch(static_cast<const size_t*>(block) - 1, 1);
+        const bool isRecorded = probe::releasingQuickly(op, block);
+        if (!isRecorded || hasOwnMapping(block)) [[unlikely]]
+            prepareRelease(op, block, isRecorded);
+        call();
+        return glibc::watchBreak();
+    }
+    if (isNested(reinterpret_cast<uintptr_t>(caller))) [[unlikely]]
         return call();
-    probe::releasing(op, block);
-    if (hasOwnMapping(block)) [[unlikely]]
-        glibc::noteOwnMapping(NoteKind::Unmap, block);
+    if (!probe::releasingQuickly(op, block)) [[unlikely]]
+        prepareRelease(op, block, false);
     inAllocator(call);
-    if (nextAllocator.family == Family::Glibc) glibc::watchBreak();
 }
 
 }  // namespace heapscape::shim

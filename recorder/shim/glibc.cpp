@@ -4,15 +4,10 @@
 
 namespace heapscape::shim::glibc {
 
+KnownHeap knownHeaps[kMaxHeaps];
 std::atomic<void*> knownBreak;
 
 namespace {
-
-struct HeapHeader {
-    uintptr_t arena;
-    uintptr_t previous;
-    std::atomic<size_t> size;
-};
 
 // Gives each key a small number, in order of first appearance. Lock-free, so safe across a fork.
 template <size_t Slots>
@@ -33,20 +28,23 @@ private:
     std::atomic<uintptr_t> keys_[Slots];
 };
 
-constexpr size_t kMaxHeaps = 8192;
-
 bool heapsAreAligned;
 Numbering<4096> arenas;
-Numbering<kMaxHeaps> heaps;
-std::atomic<size_t> heapSizes[kMaxHeaps + 1];
 
-struct LastHeap {
-    const HeapHeader* header;
-    uintptr_t arenaAddress;
-    uint32_t number;
-    ArenaId arena;
-};
-__thread LastHeap lastHeap;
+// Null once the table is full.
+KnownHeap* knownHeapAt(uintptr_t base) {
+    for (size_t step = 0; step < kMaxHeaps; ++step) {
+        KnownHeap& known = knownHeaps[(base / kHeapAlignment + step) % kMaxHeaps];
+        uintptr_t found = known.base.load(std::memory_order_relaxed);
+        if ((found == 0 && known.base.compare_exchange_strong(found, base)) || found == base) return &known;
+    }
+    return nullptr;
+}
+
+ArenaId idOfArena(uintptr_t address) {
+    const size_t number = arenas.of(address);
+    return number == arenas.kFull ? ArenaId::None : static_cast<ArenaId>(number + 1);
+}
 
 void noteResize(ArenaId arena, uintptr_t oldEnd, uintptr_t newEnd) {
     if (newEnd > oldEnd) probe::note(NoteKind::Map, arena, reinterpret_cast<void*>(oldEnd), newEnd - oldEnd);
@@ -89,17 +87,15 @@ ArenaId threadArenaOf(const void* block) {
     if (!heapsAreAligned) return ArenaId::None;
     const uintptr_t base = reinterpret_cast<uintptr_t>(block) & ~(kHeapAlignment - 1);
     const auto* header = reinterpret_cast<const HeapHeader*>(base);
-    LastHeap& last = lastHeap;
-    if (last.header != header || last.arenaAddress != header->arena) {
-        const size_t arena = arenas.of(header->arena);
-        last = {header, header->arena, static_cast<uint32_t>(heaps.of(base)),
-                arena == arenas.kFull ? ArenaId::None : static_cast<ArenaId>(arena + 1)};
-    }
+    KnownHeap* known = knownHeapAt(base);
+    if (known == nullptr) return idOfArena(header->arena);
+    if (known->arena.load(std::memory_order_relaxed) >> 16 != header->arena)
+        known->arena.store(header->arena << 16 | raw(idOfArena(header->arena)), std::memory_order_relaxed);
+    const auto arena = static_cast<ArenaId>(known->arena.load(std::memory_order_relaxed) & 0xffff);
     const size_t size = header->size.load(std::memory_order_relaxed);
-    if (size != heapSizes[last.number].load(std::memory_order_relaxed) && last.number != heaps.kFull) {
-        noteResize(last.arena, base + heapSizes[last.number].exchange(size), base + size);
-    }
-    return last.arena;
+    if (size != known->size.load(std::memory_order_relaxed))
+        noteResize(arena, base + known->size.exchange(size), base + size);
+    return arena;
 }
 
 }  // namespace heapscape::shim::glibc

@@ -29,6 +29,21 @@ inline bool alignsHeaps(const char* tunables) {
            std::strstr(value, "hugetlb=") == nullptr;
 }
 
+struct HeapHeader {
+    uintptr_t arena;
+    uintptr_t previous;
+    std::atomic<size_t> size;
+};
+
+// What has been noted of a heap. An open hash table, from which nothing is removed.
+struct alignas(32) KnownHeap {
+    std::atomic<uintptr_t> base;
+    std::atomic<size_t> size;
+    std::atomic<uint64_t> arena;  // its address, then 16 bits of its id
+};
+constexpr size_t kMaxHeaps = 8192;
+
+[[gnu::visibility("hidden")]] extern KnownHeap knownHeaps[kMaxHeaps];
 [[gnu::visibility("hidden")]] extern std::atomic<void*> knownBreak;
 
 void start();
@@ -49,9 +64,29 @@ inline size_t usableSize(const void* block) {
     return (word & ~kFlags) - ((word & kOwnMapping) != 0 ? 2 : 1) * sizeof(size_t);
 }
 
+inline bool breakHasMoved() {
+    return __curbrk != knownBreak.load(std::memory_order_relaxed);
+}
+
 inline void watchBreak() {
-    if (__curbrk != knownBreak.load(std::memory_order_relaxed)) [[unlikely]]
+    if (breakHasMoved()) [[unlikely]]
         noteBreak();
+}
+
+// As inspect(), for a block in a heap that has not changed. Otherwise false.
+[[gnu::always_inline]] inline bool inspectQuickly(const void* block, ArenaId& arena) {
+    const size_t word = sizeWordOf(block);
+    arena = ArenaId{0};
+    if ((word & (kOwnMapping | kThreadArena)) == 0) return !breakHasMoved();
+    const uintptr_t base = reinterpret_cast<uintptr_t>(block) & ~(kHeapAlignment - 1);
+    const KnownHeap& known = knownHeaps[base / kHeapAlignment % kMaxHeaps];
+    if ((word & kOwnMapping) != 0 || base == 0 || known.base.load(std::memory_order_relaxed) != base)
+        return false;
+    const auto* header = reinterpret_cast<const HeapHeader*>(base);
+    const uint64_t knownArena = known.arena.load(std::memory_order_relaxed);
+    arena = static_cast<ArenaId>(knownArena & 0xffff);
+    return knownArena >> 16 == header->arena &&
+           known.size.load(std::memory_order_relaxed) == header->size.load(std::memory_order_relaxed);
 }
 
 // For a block that has just been obtained.

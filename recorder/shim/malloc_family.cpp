@@ -9,8 +9,6 @@
 
 namespace heapscape::shim {
 
-__thread ThreadState thread;
-
 namespace {
 
 [[gnu::always_inline]] inline void forwardFree(void* block, const void* caller) {

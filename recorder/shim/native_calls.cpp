@@ -79,8 +79,8 @@ void recordThrowing(Invocation& call, const probe::CallSite& site) {
     if (call.returned != nullptr) return;
     const size_t usable = usableSize(old);
     if (call.run() == nullptr) return;
-    probe::resizing(old, usable);
-    probe::resized(old, describe(request, call.returned), site);
+    const probe::Resizing resizing = probe::resizing(old, usable);
+    probe::resized(resizing, describe(request, call.returned), site);
 }
 
 void recordCopy(Invocation& call, const probe::CallSite& site) {

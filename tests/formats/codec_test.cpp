@@ -33,6 +33,7 @@ std::vector<Event> randomEvents(uint64_t seed, size_t count) {
                 event.usable = event.size + Bytes{random() % 2 * 8};
             event.caller = FrameId(oneIn(10) ? wild() : random() % 9);
             if (manyStacks || oneIn(8)) event.stack = StackId(oneIn(10) ? wild() : random() % 50);
+            if (event.stack != StackId::None && oneIn(3)) event.stackThinning = random() % 16;
             event.arena = oneIn(4) ? ArenaId(random()) : ArenaId::None;
             event.alignmentLog2 = oneIn(8) ? random() % 64 : 0;
         }
@@ -59,9 +60,12 @@ PackedSegment pack(EventEncoder& encoder, const std::vector<Event>& events) {
     return {info, encoder.finish(info), {}};
 }
 
-RC_GTEST_PROP(Codec, EventsRoundTripAndSegmentsAreIndependent, (uint64_t seed, uint16_t count)) {
+RC_GTEST_PROP(Codec, EventsRoundTripAndSegmentsAreIndependent,
+              (uint64_t seed, uint16_t count, bool quickBefore, bool quick)) {
     EventEncoder encoder;
+    encoder.setEncoding(quickBefore ? Encoding::Quick : Encoding::Compact);
     pack(encoder, randomEvents(seed + 1, 100));
+    encoder.setEncoding(quick ? Encoding::Quick : Encoding::Compact);
     std::vector<Event> events = randomEvents(seed, count % 3000);
     const PackedSegment segment = pack(encoder, events);
     std::vector<Event> decoded;

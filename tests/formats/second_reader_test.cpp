@@ -1,5 +1,5 @@
-// Version 1 must stay readable, and as documented. The fixture is a real recording that is never rewritten.
-// The reader here follows docs/format.md and shares no code with the codec.
+// Each version must stay readable, and as documented. The fixtures are real recordings that are never
+// rewritten. The reader here follows docs/format.md and shares no code with the codec.
 
 #include <gtest/gtest.h>
 #include <sqlite3.h>
@@ -14,7 +14,7 @@
 namespace heapscape {
 namespace {
 
-const std::string kFixture = testing::sourcePath("tests/formats/fixtures/version1.heapscape");
+const std::string kVersion1 = testing::sourcePath("tests/formats/fixtures/version1.heapscape");
 
 struct Column {
     uint64_t byte() { return static_cast<uint8_t>(bytes.at(next++)); }
@@ -49,7 +49,7 @@ public:
         if ((op & 0x10) != 0) thread_ = columns_[2].number();
         Event event{.thread = ThreadId(thread_), .op = Op(op & 15)};
         if ((op & 15) >= 6) {
-            event.released = Address{release(true)};
+            event.released = Address{isQuick() ? quickAddress() : release(true)};
             return event;
         }
         const uint64_t size = columns_[6].number();
@@ -57,9 +57,14 @@ public:
         if ((op & 0x40) != 0) event.alignmentLog2 = columns_[9].byte();
         if ((op & 0x80) != 0) slack_[size % 1024] = columns_[9].number();
         const uint64_t usable = slack_[size % 1024] == 0 ? 0 : size + slack_[size % 1024] - 1;
-        const uint64_t placement = columns_[7].byte();
-        if ((op & 15) == 2) event.released = Address{release(placement != 35 || size == 0)};
-        if (placement != 35) event.returned = Address{place(placement, size, usable)};
+        if (isQuick()) {
+            if ((op & 15) == 2) event.released = Address{quickAddress()};
+            event.returned = Address{quickAddress()};
+        } else {
+            const uint64_t placement = columns_[7].byte();
+            if ((op & 15) == 2) event.released = Address{release(placement != 35 || size == 0)};
+            if (placement != 35) event.returned = Address{place(placement, size, usable)};
+        }
         const uint64_t code = columns_[11].number();
         const uint64_t stack = code % 2 == 0 ? code / 2 : highestStack_ + code / 2 + 1;
         const uint64_t caller =
@@ -67,6 +72,7 @@ public:
         lastHadStack_ = stack != 0;
         if (lastHadStack_) callers_[stack % 4096] = caller;
         highestStack_ = std::max(highestStack_, stack);
+        if (stack != 0 && !columns_[12].bytes.empty()) event.stackThinning = columns_[12].byte();
         event.size = Bytes{size};
         event.usable = Bytes{usable};
         event.arena = ArenaId(arena_);
@@ -75,8 +81,20 @@ public:
         return event;
     }
 
+    bool isQuick() { return !columns_[13].bytes.empty(); }
+
 private:
     static constexpr uint64_t kOutside = 256;
+
+    uint64_t quickAddress() {
+        const uint64_t first = columns_[13].byte();
+        const bool isWhole = first % 8 == 0;
+        uint64_t value = isWhole ? 0 : first;
+        for (uint64_t i = isWhole ? 0 : 1; i < (isWhole ? 8 : first % 8); ++i)
+            value += columns_[13].byte() << 8 * i;
+        uint64_t& last = lastOfThread_[thread_ % 64];
+        return last = isWhole ? value : last + 8 * ((value >> 3) % 2 == 0 ? value >> 4 : ~(value >> 4));
+    }
 
     uint64_t release(bool releases) {
         const uint64_t code = columns_[3].byte();
@@ -109,21 +127,26 @@ private:
     }
 
     std::map<uint64_t, Column> columns_;
-    std::map<uint64_t, uint64_t> slack_, callers_, lastAddress_;
+    std::map<uint64_t, uint64_t> slack_, callers_, lastAddress_, lastOfThread_;
     std::map<uint64_t, std::deque<uint64_t>> freed_;
     std::vector<std::pair<uint64_t, uint64_t>> made_;
     uint64_t thread_ = 0, arena_ = 65535, lastSkip_ = 0, lastOutside_ = 0, lastEnd_ = 0, highestStack_ = 0;
     bool lastHadStack_ = false;
 };
 
-TEST(Version1, TheDocumentedReaderAgreesWithOurs) {
+struct Compared {
+    size_t events = 0;
+    size_t quick = 0;
+    size_t thinned = 0;
+};
+
+void compareReaders(const std::string& fixture, Compared& compared) {
     sqlite3* database = nullptr;
     sqlite3_stmt* rows = nullptr;
-    sqlite3_open_v2(kFixture.c_str(), &database, SQLITE_OPEN_READONLY, nullptr);
+    sqlite3_open_v2(fixture.c_str(), &database, SQLITE_OPEN_READONLY, nullptr);
     sqlite3_prepare_v2(database, "SELECT stream, position, packed_events FROM event_blocks", -1, &rows,
                        nullptr);
-    const TraceReader reader(kFixture);
-    size_t compared = 0;
+    const TraceReader reader(fixture);
     while (sqlite3_step(rows) == SQLITE_ROW) {
         const auto stream = StreamId(sqlite3_column_int(rows, 0));
         Segment segment;
@@ -131,17 +154,24 @@ TEST(Version1, TheDocumentedReaderAgreesWithOurs) {
         SecondReader second(sqlite3_column_blob(rows, 2), sqlite3_column_bytes(rows, 2));
         for (Event event : segment.events) {
             event.releasedAgo = 0;
-            ASSERT_TRUE(second.next() == event) << compared;
-            ++compared;
+            ASSERT_TRUE(second.next() == event) << compared.events;
+            ++compared.events;
+            compared.quick += second.isQuick();
+            compared.thinned += event.stackThinning != 0;
         }
     }
     sqlite3_finalize(rows);
     sqlite3_close(database);
-    EXPECT_EQ(compared, 5639);
+}
+
+TEST(Version1, TheDocumentedReaderAgreesWithOurs) {
+    Compared compared;
+    compareReaders(kVersion1, compared);
+    EXPECT_EQ(compared.events, 5639);
 }
 
 TEST(Version1, OpensWhole) {
-    const TraceReader reader(kFixture);
+    const TraceReader reader(kVersion1);
     ASSERT_EQ(reader.streams().size(), 2);
     const StreamInfo& parent = reader.streams()[0];
     EXPECT_EQ(parent.allocator, "glibc");

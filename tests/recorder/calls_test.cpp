@@ -227,7 +227,8 @@ TEST_P(Unwinding, SampledStacksWeighBackWithoutBias) {
         if (!event.allocates()) continue;
         const bool isLarge = raw(event.size) > 4000;
         actual[isLarge] += 1;
-        if (event.stack != StackId::None) estimate[isLarge] += 1 / sampling.probability(event.size);
+        if (event.stack != StackId::None)
+            estimate[isLarge] += 1 / sampling.probability(event.size, event.stackThinning);
     }
     // Six standard deviations.
     EXPECT_NEAR(estimate[0] / actual[0], 1, 0.1);

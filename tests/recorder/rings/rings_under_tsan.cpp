@@ -38,7 +38,10 @@ bool readInOrder() {
     for (uint64_t expected = 0; expected < kNumbers; usleep(3000)) {
         const uint64_t now = readClock(image.settings);
         header.gate.exchange(0);
-        for (auto& ring : rings) ring.refresh();
+        for (auto& ring : rings) {
+            ring.setClock(now);
+            ring.refresh();
+        }
         for (recorder::Record record{};;) {
             recorder::RingReader* first = nullptr;
             for (auto& ring : rings) {
