@@ -2,6 +2,7 @@
 // the line behind it, and what to do. The verdict is one of five words, and follows the first finding.
 #pragma once
 
+#include "analysis/history/slow_rise.h"
 #include "analysis/sites/sites.h"
 
 namespace heapscape::analysis {
@@ -43,6 +44,7 @@ struct Finding {
     std::optional<Origin> origin{};
     std::string explanation{};  // the evidence, in plain sentences; both are safe for a terminal
     std::string remedy{};
+    std::optional<Rate> rate{};  // of its growth, where a rolling window's history shows that
 };
 
 }  // namespace heapscape::analysis

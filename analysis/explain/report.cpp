@@ -70,6 +70,7 @@ Report assembleReport(const Sites& sites, const ReportRequest& request, const Pr
     if (request.whole || !question) {
         report.verdict = judge(sites, request.at, progress);
         listSites(report);
+        report.history = HistoryReport(sites, *report.census, report.top);
     }
     report.tree = surveyTree(
         sites, {request.whole || !question ? &report.verdict : nullptr, request.at, report.top}, progress);

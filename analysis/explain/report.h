@@ -1,6 +1,7 @@
 // The assembled report: all that `heapscape report` and the viewer say of a heap, as figures, text or JSON.
 #pragma once
 
+#include "analysis/explain/history_report.h"
 #include "analysis/explain/tree.h"
 #include "analysis/explain/tree_heaps.h"
 #include "analysis/explain/verdict.h"
@@ -47,6 +48,7 @@ struct Report {
     std::optional<Ranking> ranking{};
     std::optional<LocalityTable> locality{};
     Tree tree{};
+    HistoryReport history{};
     bool showSizeClasses = false;
     size_t top = 0;  // how many rows a list may have
 

@@ -98,6 +98,8 @@ Json finding(const Sites& sites, const Finding& each) {
     row.update(siteWithStack(sites, each.origin ? sites.siteOf(*each.origin) : SiteId{},
                              each.origin.value_or(Origin{})));
     row["at"] = instant(sites.heap(), each.at);
+    row["bytes_per_hour"] = each.rate ? value(wholeBytes(each.rate->bytesPerHour)) : Json();
+    row["margin_bytes_per_hour"] = each.rate ? value(wholeBytes(each.rate->margin)) : Json();
     row["explanation"] = each.explanation;
     row["remedy"] = each.remedy;
     return row;
@@ -298,6 +300,7 @@ std::string reportJson(const Report& report) {
     }
     if (report.locality) json["locality"] = locality(report.sites, *report.locality);
     if (report.ranking) json["ranking"] = ranking(report, *report.ranking);
+    addHistory(report.sites, report.history, json);
     addTree(report.tree, json);
     return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }

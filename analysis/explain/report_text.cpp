@@ -406,6 +406,7 @@ std::string reportText(const Report& report) {
     if (!report.ranking) printVerdict(page, report.verdict);
     printWarnings(page, report.heap());
     if (report.heap().knowsBlocks()) printHeap(page, report);
+    printHistory(page, report.sites, report.history);
     printOtherHeaps(page, report.tree, report.top);
     return page.text();
 }

@@ -40,7 +40,8 @@ bool hasBegun(const Facts& facts) {
            (facts.at == heap.summary().end && heap.stream().properties.contains(property::kOwnMappings));
 }
 
-Findings findAll(const Facts& facts) {
+// `remarks` gets what the history has to say besides.
+Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr) {
     Findings findings;
     const auto run = [&](Findings (*rule)(const Facts&)) {
         std::ranges::move(rule(facts), std::back_inserter(findings));
@@ -54,6 +55,8 @@ Findings findAll(const Facts& facts) {
     if (std::optional<Finding> copies = copiedAfterFork(facts.sites, facts.progress);
         copies && (copies->at <= facts.at || facts.at == judgedInstant(facts.heap)))
         findings.push_back(std::move(*copies));
+    std::vector<std::string> onHistory = reviseByHistory(facts, findings);
+    if (remarks != nullptr) *remarks = std::move(onHistory);
     for (Finding& finding : findings) {
         if (finding.at == Instant{}) finding.at = facts.measured ? facts.measured->at : facts.at;
     }
@@ -220,7 +223,8 @@ std::vector<std::string> Verdict::sentences() const {
 Verdict judge(const Sites& sites, std::optional<Instant> at, const Progress& progress) {
     const Heap& heap = sites.heap();
     const Facts facts(sites, at ? *at : judgedInstant(heap), progress);
-    Verdict verdict{.kind = {}, .at = facts.at, .findings = findAll(facts)};
+    std::vector<std::string> onHistory;
+    Verdict verdict{.kind = {}, .at = facts.at, .findings = findAll(facts, &onHistory)};
     if (!verdict.findings.empty()) {
         verdict.kind = verdictOf(verdict.findings.front().cause);
     } else if (facts.measured && !heap.isDamaged() && hasBegun(facts)) {
@@ -238,6 +242,7 @@ Verdict judge(const Sites& sites, std::optional<Instant> at, const Progress& pro
     if (verdict.kind && facts.measured) remarks.sizes();
     if (verdict.kind == VerdictKind::Healthy) remarks.healthy();
     remarks.undividedSharedMemory();
+    std::ranges::move(onHistory, std::back_inserter(verdict.remarks));
     verdict.onNames = adviceOnNames(sites, verdict.findings);
     return verdict;
 }

@@ -26,7 +26,8 @@ std::set<std::string>& offeredCases() {
 
 int usage(int status) {
     fmt::print(
-        "usage: ./dev bench [--rounds N] [--only CASE,CASE] [--keep FOLDER [--record-only]] [NAME...]\n");
+        "usage: ./dev bench [--rounds N] [--minutes N] "
+        "[--only CASE,CASE] [--keep FOLDER [--record-only]] [NAME...]\n");
     for (const auto& [name, benchmark] : registry()) fmt::print("  {:12} {}\n", name, benchmark->summary);
     return status;
 }
@@ -43,8 +44,8 @@ bool Settings::wants(const std::string& name, const std::string& part) const {
     return wants(name) || wantsPart;
 }
 
-Benchmark::Benchmark(const char* name, const char* summary, void (*run)(const Settings&))
-    : name(name), summary(summary), run(run) {
+Benchmark::Benchmark(const char* name, const char* summary, void (*run)(const Settings&), Runs runs)
+    : name(name), summary(summary), run(run), runs(runs) {
     registry()[name] = this;
 }
 
@@ -115,6 +116,8 @@ int main(int argc, char** argv) {
         const std::string word = argv[i];
         if (word == "--rounds" && i + 1 < argc) {
             settings.rounds = std::max(1, std::atoi(argv[++i]));
+        } else if (word == "--minutes" && i + 1 < argc) {
+            settings.minutes = std::max(1, std::atoi(argv[++i]));
         } else if (word == "--only" && i + 1 < argc) {
             settings.only = heapscape::split(argv[++i], ',');
         } else if (word == "--keep" && i + 1 < argc) {
@@ -129,7 +132,9 @@ int main(int argc, char** argv) {
     }
     if (settings.recordOnly && settings.keep.empty()) return usage(2);
     if (chosen.empty()) {
-        for (const auto& entry : registry()) chosen.push_back(entry.second);
+        for (const auto& [name, benchmark] : registry()) {
+            if (benchmark->runs == Benchmark::Runs::ByDefault) chosen.push_back(benchmark);
+        }
     }
     int status = 0;
     for (const Benchmark* benchmark : chosen) {

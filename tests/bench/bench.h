@@ -14,6 +14,7 @@ struct Settings {
     std::vector<std::string> only;
     std::filesystem::path keep;  // a folder for the traces on which advice is asked; empty to drop them
     bool recordOnly = false;
+    int minutes = 30;  // of a soak
 
     bool wants(const std::string& name) const;
     // For a case that can also be chosen by the part to which it belongs.
@@ -22,11 +23,14 @@ struct Settings {
 
 // Define one at namespace scope to add a benchmark.
 struct Benchmark {
-    Benchmark(const char* name, const char* summary, void (*run)(const Settings&));
+    enum class Runs { ByDefault, WhenNamed };
+    Benchmark(const char* name, const char* summary, void (*run)(const Settings&),
+              Runs runs = Runs::ByDefault);
 
     const char* name;
     const char* summary;
     void (*run)(const Settings&);
+    Runs runs;
 };
 
 // The real programs in tests/bench/workloads.

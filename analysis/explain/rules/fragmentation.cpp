@@ -39,6 +39,8 @@ std::optional<Bytes> wideAlignment(const Facts& facts, const PinningSite& site) 
                                                                                 : std::nullopt;
 }
 
+}  // namespace
+
 Finding pinnedHoles(const Facts& facts) {
     Finding finding{Cause::PinnedHoles, facts.split().holes};
     finding.growing = facts.growsBy(&ResidentSplit::holes);
@@ -67,6 +69,8 @@ Finding pinnedHoles(const Facts& facts) {
     finding.remedy = remedyFor(facts.heap, site);
     return finding;
 }
+
+namespace {
 
 Finding padding(const Facts& facts) {
     Finding finding{Cause::Padding, facts.split().padding};

@@ -16,10 +16,15 @@ Findings findMoreProcesses(const Facts& facts);
 // burst
 Findings findBurst(const Facts& facts);
 
+// Revises the findings of all the other rules by the history of a rolling window, and returns remarks on it.
+std::vector<std::string> reviseByHistory(const Facts& facts, Findings& findings);
+
 // These need Facts::measured.
 
 // pinned-holes and padding
 Findings findFragmentation(const Facts& facts);
+// The finding on holes, however few they are.
+Finding pinnedHoles(const Facts& facts);
 // huge-pages, lazily-freed, unreusable-gaps, moved-threshold, arena-peaks, heap-top and unpurged
 Findings findRetention(const Facts& facts);
 // own-mappings, shared-mappings, thread-stacks and unseen-allocator
