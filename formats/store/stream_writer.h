@@ -25,8 +25,13 @@ public:
     // not to the sink, so that another thread can do the work.
     void setEncoding(Encoding encoding, Packer packer = nullptr);
 
-    [[gnu::always_inline]] void add(const Event& event) {
-        batch_[batched_] = event;
+    void add(const Event& event) {
+        next() = event;
+        commit();
+    }
+    // The same in two steps, for a caller that fills the event in where it lies. It holds an old one.
+    Event& next() { return batch_[batched_]; }
+    void commit() {
         if (++batched_ == kBatchEvents) [[unlikely]]
             addBatch();
     }

@@ -13,9 +13,13 @@ public:
 
     StreamWriter& heap() { return heap_; }
     Nanoseconds timeOf(uint64_t stamp) const { return clock_.timeOf(stamp); }
-    [[gnu::always_inline]] void addToHeap(const Event& event, uint64_t stamp) {
+    // Before an event is added to heap() directly.
+    void reach(uint64_t stamp) {
         if (stamp >= nextTick_) [[unlikely]]
             tick(stamp);
+    }
+    void addToHeap(const Event& event, uint64_t stamp) {
+        reach(stamp);
         heap_.add(event);
     }
     void addToPool(const std::string& name, const Event& event, uint64_t stamp);

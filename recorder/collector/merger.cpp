@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "recorder/collector/turns.h"
-
 namespace heapscape::recorder {
 
 using namespace probe;
@@ -22,6 +20,10 @@ inline Op opOf(const Record& record, bool wantsFree) {
     const auto op = static_cast<Op>(record.head.detail);
     if (record.head.detail >= kOpCount || isFree(op) != wantsFree) throw BrokenRing();
     return op;
+}
+
+bool isShortCall(RecordKind kind) {
+    return kind == RecordKind::ShortRelease || kind == RecordKind::ShortAllocation;
 }
 
 AddressRange rangeOf(Address block, Bytes size) {
@@ -91,20 +93,7 @@ uint64_t Merger::merge(uint64_t now, uint64_t limit) {
         if (source.ring.stamp() > farFuture) source.ring.lowerStampTo(now);
         turns.add({source.ring.stamp(), &source});
     }
-    uint64_t merged = 0;
-    while (!turns.empty() && turns.first().stamp <= limit) {
-        Source& source = *turns.first().owner;
-        const uint64_t end = std::min(limit, turns.secondStamp());
-        bool more = false;
-        for (; (more = source.ring.peek(record)) && source.ring.stamp() <= end; ++merged)
-            handle(source, record);
-        if (more) {
-            turns.postponeFirst(source.ring.stamp());
-        } else {
-            turns.removeFirst();
-            tidy(source, now);
-        }
-    }
+    const uint64_t merged = takeTurns(turns, now, limit);
     for (Source& source : sources_) source.ring.release();
     if (!silentThreads_.empty()) endSilentThreads(now);
     if (const uint64_t lost = shared_.header().lostWithoutRing; lost > ringlessLossSeen_) {
@@ -144,15 +133,7 @@ void Merger::endSilentThreads(uint64_t now) {
     });
 }
 
-[[gnu::always_inline]] inline void Merger::emit(Source& source, const Event& event) {
-    const uint64_t stamp = source.ring.stamp();
-    if (!source.waitingNotes.empty() || !source.pool.empty() || !resizes_.empty() || stamp < discardBefore_)
-        [[unlikely]]
-        return emitWithCare(source, event);
-    streams_.addToHeap(event, stamp);
-}
-
-[[gnu::noinline]] void Merger::emitWithCare(Source& source, Event event) {
+void Merger::emit(Source& source, const Event& event) {
     if (!resizes_.empty() && event.allocates() && source.pool.empty()) {
         source.inProgress = true;
         settleResizesOver(rangeOf(event.returned, event.extent()));
@@ -173,15 +154,16 @@ void Merger::allocateInFull(Source& source, const Record& record) {
     const uint64_t block = record.wordAt(offsetof(AllocationRecord, block));
     const uint64_t size = record.wordAt(offsetof(AllocationRecord, size));
     const uint64_t usable = record.wordAt(offsetof(AllocationRecord, usable));
-    Event event{.size = Bytes{size},
-                .returned = Address{block},
-                .usable = Bytes{usable >= size ? usable : 0},
-                .thread = source.thread,
-                .caller = stacks_.frameAt(record.wordAt(offsetof(AllocationRecord, caller))),
-                .stack = std::exchange(source.stack, StackId::None),
-                .arena = static_cast<ArenaId>(record.head.arena),
-                .op = opOf(record, false),
-                .alignmentLog2 = static_cast<uint8_t>(std::min<unsigned>(record.head.alignmentLog2, 63))};
+    Event event{
+        .size = Bytes{size},
+        .returned = Address{block},
+        .usable = Bytes{usable >= size ? usable : 0},
+        .thread = source.thread,
+        .caller = stacks_.frameAt(record.wordAt(offsetof(AllocationRecord, caller))),
+        .stack = std::exchange(source.stack, StackId::None),
+        .arena = static_cast<ArenaId>(record.fullHead().arena),
+        .op = opOf(record, false),
+        .alignmentLog2 = static_cast<uint8_t>(std::min<unsigned>(record.fullHead().alignmentLog2, 63))};
     if (event.stack != StackId::None) event.stackThinning = source.stackThinning;
     if (event.allocates() && (block | raw(event.extent())) >= kAddressLimit) throw BrokenRing();
     const bool isResize = record.head.kind == RecordKind::Resized;
@@ -194,31 +176,80 @@ void Merger::allocateInFull(Source& source, const Record& record) {
     if (isResize && !forks_.empty()) closeForks();
 }
 
-[[gnu::always_inline]] inline void Merger::handle(Source& source, const Record& record) {
+// Field by field: an event that is put together elsewhere and then copied stalls the processor.
+[[gnu::always_inline]] inline void Merger::readShort(const Source& source, const Record& record,
+                                                     Event& event) {
     const uint64_t word = record.firstWord;
+    event = {};
+    event.thread = source.thread;
     if (record.head.kind == RecordKind::ShortRelease) {
-        emit(source,
-             {.released = ReleaseWord::block(word), .thread = source.thread, .op = opOf(record, true)});
-    } else if (record.head.kind == RecordKind::ShortAllocation) {
-        const uint64_t block = record.wordAt(sizeof word);
-        const Bytes size = AllocationWord::size(word);
-        const Bytes usable = AllocationWord::usable(word);
-        if (block >= kAddressLimit) throw BrokenRing();
-        emit(source, {.size = size,
-                      .returned = Address{block},
-                      .usable = usable >= size ? usable : Bytes{},
-                      .thread = source.thread,
-                      .caller = stacks_.frameAt(record.wordAt(2 * sizeof word)),
-                      .arena = AllocationWord::arena(word),
-                      .op = opOf(record, false)});
-    } else {
-        handleRare(source, record);
+        event.released = ReleaseWord::block(word);
+        event.op = opOf(record, true);
+        return;
     }
+    const uint64_t block = record.wordAt(sizeof word);
+    if (block >= kAddressLimit) throw BrokenRing();
+    const Bytes size = AllocationWord::size(word);
+    const Bytes usable = AllocationWord::usable(word);
+    event.size = size;
+    event.returned = Address{block};
+    event.usable = usable >= size ? usable : Bytes{};
+    event.caller = stacks_.frameAt(record.wordAt(2 * sizeof word));
+    event.arena = AllocationWord::arena(word);
+    event.op = opOf(record, false);
+}
+
+// Whether emit() would do nothing but add the event to the heap.
+[[gnu::always_inline]] inline bool Merger::isPlain(const Source& source) const {
+    return source.waitingNotes.empty() && source.pool.empty() && resizes_.empty() &&
+           source.ring.stamp() >= discardBefore_;
+}
+
+// This loop is the collector's serial work.
+uint64_t Merger::takeTurns(Turns<Source>& turns, uint64_t now, uint64_t limit) {
+    StreamWriter& heap = streams_.heap();
+    uint64_t merged = 0;
+    while (!turns.empty() && turns.first().stamp <= limit) {
+        Source& source = *turns.first().owner;
+        const uint64_t end = std::min(limit, turns.secondStamp());
+        bool plain = isPlain(source);
+        bool more = false;
+        for (Record record{}; (more = source.ring.peek(record)) && source.ring.stamp() <= end; ++merged) {
+            if (plain && isShortCall(record.head.kind)) [[likely]] {
+                streams_.reach(source.ring.stamp());
+                readShort(source, record, heap.next());
+                heap.commit();
+                source.ring.consume(record);
+            } else {
+                handleNext(source);
+                plain = isPlain(source);
+            }
+        }
+        if (more) {
+            turns.postponeFirst(source.ring.stamp());
+        } else {
+            turns.removeFirst();
+            tidy(source, now);
+        }
+    }
+    return merged;
+}
+
+[[gnu::noinline]] void Merger::handleNext(Source& source) {
+    Record record{};
+    if (!source.ring.peek(record)) throw BrokenRing();
+    handle(source, record);
     source.ring.consume(record);
 }
 
-[[gnu::noinline]] void Merger::handleRare(Source& source, Record record) {
+void Merger::handle(Source& source, const Record& record) {
     switch (record.head.kind) {
+        case RecordKind::ShortRelease:
+        case RecordKind::ShortAllocation: {
+            Event event;
+            readShort(source, record, event);
+            return emit(source, event);
+        }
         case RecordKind::Allocation:
         case RecordKind::Resized:
             return allocateInFull(source, record);
@@ -290,7 +321,7 @@ void Merger::note(Source& source, const Record& record) {
     arenaNotes_.add(source.waitingNotes,
                     {.kind = kind,
                      .thread = source.thread,
-                     .arena = static_cast<ArenaId>(record.head.arena),
+                     .arena = static_cast<ArenaId>(record.fullHead().arena),
                      .address = Address{fields.address},
                      .size = Bytes{fields.size},
                      .value = fields.value,
@@ -357,7 +388,7 @@ bool Merger::hurry(const Resize& resize) {
         source.ring.release();
         usleep(50);
     }
-    handle(source, record);
+    handleNext(source);
     return true;
 }
 

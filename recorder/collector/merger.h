@@ -13,6 +13,7 @@
 #include "recorder/collector/arena_notes.h"
 #include "recorder/collector/lineage.h"
 #include "recorder/collector/stack_resolver.h"
+#include "recorder/collector/turns.h"
 
 namespace heapscape::recorder {
 
@@ -75,11 +76,13 @@ private:
     };
 
     uint64_t merge(uint64_t now, uint64_t limit);
+    uint64_t takeTurns(Turns<Source>& turns, uint64_t now, uint64_t limit);
+    void handleNext(Source& source);
     void handle(Source& source, const Record& record);
-    void handleRare(Source& source, Record record);
     void allocateInFull(Source& source, const Record& record);
     void emit(Source& source, const Event& event);
-    void emitWithCare(Source& source, Event event);
+    bool isPlain(const Source& source) const;
+    void readShort(const Source& source, const Record& record, Event& event);
     void note(Source& source, const Record& record);
     void mapping(Source& source, const Record& record);
     void noteLoss(Source& source, uint64_t total);

@@ -42,10 +42,19 @@ private:
 };
 
 struct Record {
-    probe::RecordHead head;  // of a short record too, but only its kind, detail and words
+    // The fields of RecordHead that every record has, unpacked.
+    struct Head {
+        probe::RecordKind kind;
+        uint8_t detail;
+        uint32_t words;
+    };
+
+    Head head;
     const uint64_t* words;
     uint64_t firstWord;
 
+    // Of a record that is not short.
+    probe::RecordHead fullHead() const { return std::bit_cast<probe::RecordHead>(firstWord); }
     template <typename Fixed>
     Fixed as() const {
         if (head.words < probe::kWordsIn<Fixed>) throw BrokenRing();
@@ -98,15 +107,12 @@ public:
                 continue;
             }
             __builtin_prefetch(words + 96);
-            record = {std::bit_cast<probe::RecordHead>(word), words, word};
-            if (kind == RecordKind::ShortRelease) {
-                record.head.words = 1;
-                return true;
-            }
-            if (kind == RecordKind::ShortAllocation) record.head.words = probe::AllocationWord::kWords;
-            if (record.head.words - uint64_t{1} >=
-                std::min<uint64_t>(head_ - position_, probe::kMaxRecordWords))
-                throw BrokenRing();
+            const auto full = std::bit_cast<probe::RecordHead>(word);
+            const uint32_t length = kind == RecordKind::ShortRelease      ? 1
+                                    : kind == RecordKind::ShortAllocation ? probe::AllocationWord::kWords
+                                                                          : full.words;
+            if (length - 1 >= probe::kMaxRecordWords || length > head_ - position_) throw BrokenRing();
+            record = {{kind, static_cast<uint8_t>(full.detail), length}, words, word};
             return true;
         }
         return false;
