@@ -1,5 +1,5 @@
 // Sampling by address, as `record --regions N` does it. The address space is cut into regions of 64 KiB, and
-// one region in each run of N is chosen at random, so no layout that repeats can line up with the choice.
+// one region in each run of N is chosen at random, so that a layout that repeats does not line up with it.
 //
 // A block is kept, from its allocation to its release, if it is large or if any byte that was asked for lies
 // in a chosen region. So all that lies in a chosen region is known, and holes there are exact. Mappings,
@@ -18,6 +18,8 @@ public:
     static constexpr unsigned kRegionLog2 = 16;
     static constexpr Bytes kRegion{uint64_t{1} << kRegionLog2};
     static constexpr Bytes kLarge{16 << 10};
+    // The choice repeats after so many regions, 4 GiB, so that the probe can look it up in a table.
+    static constexpr uint64_t kPeriod = uint64_t{1} << 16;
     static constexpr uint64_t kMostOneIn = 1024;
 
     static constexpr bool isValid(uint64_t oneIn) {
@@ -34,7 +36,7 @@ public:
 
     // Whether the region of this address is chosen.
     constexpr bool chooses(Address address) const {
-        const uint64_t region = raw(address) >> kRegionLog2;
+        const uint64_t region = (raw(address) >> kRegionLog2) % kPeriod;
         const uint64_t run = ((region | mask_) ^ seed_) * 0x9e3779b97f4a7c15;
         return (((run ^ run >> 32) * 0xbf58476d1ce4e5b9 >> 54 ^ region) & mask_) == 0;
     }

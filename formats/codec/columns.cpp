@@ -10,17 +10,14 @@ namespace {
 constexpr int kCompactLevel = 3;
 constexpr int kQuickLevel = -5;
 
-void compress(ZSTD_CCtx* context, std::span<const uint8_t> bytes, ZSTD_EndDirective directive, Blob& packed) {
+// The output has room for the worst case, so one call does it all.
+void compress(ZSTD_CCtx* context, std::span<const uint8_t> bytes, ZSTD_EndDirective directive,
+              ZSTD_outBuffer& output) {
     ZSTD_inBuffer input{bytes.data(), bytes.size(), 0};
-    size_t remaining = 0;
-    do {
-        const size_t used = packed.size();
-        packed.resize(used + bytes.size() / 8 + 4096);
-        ZSTD_outBuffer output{packed.data(), packed.size(), used};
-        remaining = ZSTD_compressStream2(context, &output, &input, directive);
-        if (ZSTD_isError(remaining) != 0) throw Error(std::string("zstd: ") + ZSTD_getErrorName(remaining));
-        packed.resize(output.pos);
-    } while (input.pos < input.size || (directive != ZSTD_e_continue && remaining != 0));
+    const size_t remaining = ZSTD_compressStream2(context, &output, &input, directive);
+    if (ZSTD_isError(remaining) != 0) throw Error(std::string("zstd: ") + ZSTD_getErrorName(remaining));
+    if (input.pos != input.size || (directive != ZSTD_e_continue && remaining != 0))
+        throw Error("zstd: the output is larger than its bound");
 }
 
 }  // namespace
@@ -43,7 +40,11 @@ Blob packColumns(std::span<const ByteWriter> columns, Encoding encoding) {
                            encoding == Encoding::Quick ? kQuickLevel : kCompactLevel);
     ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
     ZSTD_CCtx_setPledgedSrcSize(context.get(), total);
-    Blob packed;
+    // Each column may end a block early. The room is not cleared, and mostly never touched.
+    constexpr size_t kBlockOverhead = 64;
+    const size_t room = ZSTD_compressBound(total) + kBlockOverhead * columns.size();
+    const auto buffer = std::make_unique_for_overwrite<uint8_t[]>(room);
+    ZSTD_outBuffer packed{buffer.get(), room, 0};
     for (size_t tag = 0; tag < columns.size(); ++tag) {
         const auto bytes = columns[tag].bytes();
         if (bytes.empty()) continue;
@@ -51,7 +52,7 @@ Blob packColumns(std::span<const ByteWriter> columns, Encoding encoding) {
         compress(context.get(), bytes, bytes.size() < 256 ? ZSTD_e_continue : ZSTD_e_flush, packed);
     }
     compress(context.get(), {}, ZSTD_e_end, packed);
-    return packed;
+    return {buffer.get(), buffer.get() + packed.pos};
 }
 
 Columns::Columns(std::span<const uint8_t> packed) {

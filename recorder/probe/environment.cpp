@@ -34,7 +34,7 @@ bool parseSettings(const char* text) {
     }
     std::memcpy(&image.settings, fields, sizeof fields);
     if (!RegionSample::isValid(image.settings.regions)) return false;
-    regions = {image.settings.regions, image.settings.regionSeed};
+    chooseRegions({image.settings.regions, image.settings.regionSeed});
     libraries = text;
     return true;
 }

@@ -67,10 +67,10 @@ template <typename Fill>
 
 // The same for an allocation, unless it is due for a stack or its caller's module is news.
 template <typename Fill>
-[[gnu::always_inline]] inline bool allocateQuickly(size_t size, uintptr_t caller, uint32_t words,
+[[gnu::always_inline]] inline bool allocateQuickly(int64_t cost, uintptr_t caller, uint32_t words,
                                                    Fill&& fill) {
     Writer& self = writer;
-    const int64_t untilStack = self.untilStack - sampleCost(self, size);
+    const int64_t untilStack = self.untilStack - cost;
     if (untilStack <= 0 || !isKnownCode(caller)) [[unlikely]]
         return false;
     return writeQuickly(
@@ -88,7 +88,8 @@ template <typename Fill>
         return false;
     const uint64_t word = AllocationWord::of(allocation.op, allocation.arena, size, allocation.usable);
     return allocateQuickly(
-        size, caller, AllocationWord::kWords, [&](uint64_t * place) __attribute__((always_inline)) {
+        static_cast<int64_t>(size + writer.stackBias), caller,
+        AllocationWord::kWords, [&](uint64_t * place) __attribute__((always_inline)) {
             place[0] = word;
             place[1] = reinterpret_cast<uintptr_t>(allocation.block);
             place[2] = caller;
@@ -130,8 +131,9 @@ template <typename Fill>
     const auto fill = [&](uint64_t * place) __attribute__((always_inline)) {
         putAllocation(place, old.block, allocation, site.pc);
     };
-    if (regions.isWhole() ? allocateQuickly(allocation.size, site.pc, allocationWords(old.block), fill)
-                          : !old.isKept && !mayBeKept(allocation.block, allocation.size)) [[likely]]
+    if (regions.isWhole()
+            ? allocateQuickly(sampleCost(writer, allocation.size), site.pc, allocationWords(old.block), fill)
+            : !old.isKept && !mayBeKept(allocation.block, allocation.size)) [[likely]]
         return;
     recordResized(old, Allocation(allocation), CallSite(site));
 }

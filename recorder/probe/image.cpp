@@ -21,10 +21,12 @@ namespace {
 
 // A fork wipes this, and with it any lock that another thread held.
 struct Unforked {
-    uint32_t generation;
     SleepingLock attaching;  // guards `attached`
     bool attached;
     SleepingLock growth;  // guards `mapping` and `mappedBytes`
+    // Every call reads this and the header, whose addresses differ only in high bits. AMD's first cache tells
+    // such lines apart only if they lie at different places in their pages; else each evicts the other.
+    alignas(2048) uint32_t generation;
 };
 
 std::atomic<Unforked*> unforked;

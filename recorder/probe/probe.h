@@ -29,6 +29,11 @@ struct CallSite {
                                   reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()),       \
                                   *static_cast<const uintptr_t*>(__builtin_frame_address(0))})
 
+// The same, but read only where it is converted, so that it takes no registers during a call before that.
+struct OwnCallSite {
+    [[gnu::always_inline]] explicit operator CallSite() const { return HEAPSCAPE_CALL_SITE(); }
+};
+
 struct Allocation {
     Op op;
     const void* block;  // null if the call failed

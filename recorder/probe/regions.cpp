@@ -7,7 +7,17 @@
 namespace heapscape::probe {
 
 constinit RegionSample regions;
+std::atomic<RegionState> regionStates[RegionSample::kPeriod];
 Strays strays;
+
+void chooseRegions(RegionSample sample) {
+    regions = sample;
+    if (sample.isWhole()) return;
+    for (uint64_t region = 0; region < RegionSample::kPeriod; ++region) {
+        const Address start{region << RegionSample::kRegionLog2};
+        if (!sample.chooses(start)) stateAt(start).store(RegionState::Passed, std::memory_order_relaxed);
+    }
+}
 
 bool Strays::add(Address block) {
     std::atomic<Slot*>& leaf = leaves_[leafOf(block)];
@@ -21,6 +31,7 @@ bool Strays::add(Address block) {
         if (Slot* none = nullptr; !leaf.compare_exchange_strong(none, reinterpret_cast<Slot*>(memory)))
             systemCall(SYS_munmap, memory, kLeafBytes);
     }
+    if (stateAt(block) == RegionState::Passed) stateAt(block) = RegionState::HasHadStrays;
     leaf.load()[slotOf(block)].store(markOf(block), std::memory_order_relaxed);
     return true;
 }

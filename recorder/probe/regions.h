@@ -14,11 +14,22 @@ namespace heapscape::probe {
 // Chooses every region until the settings have been read.
 [[gnu::visibility("hidden")]] extern RegionSample regions;
 
+// For each region of the sample's period. A whole recording never writes to it, so there it takes no memory.
+enum class RegionState : uint8_t { Chosen, Passed, HasHadStrays };
+[[gnu::visibility("hidden")]] extern std::atomic<RegionState> regionStates[RegionSample::kPeriod];
+
+void chooseRegions(RegionSample sample);
+
+[[gnu::always_inline]] inline std::atomic<RegionState>& stateAt(Address address) {
+    return regionStates[(raw(address) >> RegionSample::kRegionLog2) % RegionSample::kPeriod];
+}
+
 class Strays {
 public:
     // False if there is no memory for its slot.
     bool add(Address block);
-    bool has(Address block) const {
+    [[gnu::always_inline]] bool has(Address block) const {
+        if (stateAt(block).load(std::memory_order_relaxed) != RegionState::HasHadStrays) return false;
         const Slot* leaf = leaves_[leafOf(block)].load(std::memory_order_acquire);
         return leaf != nullptr && leaf[slotOf(block)].load(std::memory_order_relaxed) == markOf(block);
     }
@@ -47,7 +58,7 @@ inline Address addressOf(const void* block) {
 }
 
 [[gnu::always_inline]] inline bool startsInSample(const void* block) {
-    return regions.isWhole() || regions.chooses(addressOf(block));
+    return stateAt(addressOf(block)).load(std::memory_order_relaxed) == RegionState::Chosen;
 }
 
 // A quick test, for a block that starts outside the sample. False for nearly all that are no strays.

@@ -97,21 +97,23 @@ void prepareRelease(Op op, void* block, bool isRecorded);
     return probe::allocatedQuickly(allocation, caller);
 }
 
-// glibc's calls of itself never come back to the shim, so its depth is not counted.
-template <typename Call>
-[[gnu::always_inline]] inline void* allocate(const Request& request, const probe::CallSite& site,
-                                             Call&& call) {
+// glibc's calls of itself never come back to the shim, so its depth is not counted. `from` is a CallSite or
+// an OwnCallSite. The allocator is resolved before `call` is made, here and in release().
+template <typename Site, typename Call>
+[[gnu::always_inline]] inline void* allocate(const Request& request, const Site& from, Call&& call) {
     void* block = nullptr;
     if (nextAllocator.family == Family::Glibc) [[likely]] {
         thread.lastBlock = block = call();
-        if (glibcAllocatedQuickly(request, block, site.pc)) [[likely]]
+        if (glibcAllocatedQuickly(request, block, probe::CallSite(from).pc)) [[likely]]
             return block;
     } else {
-        if (isNested(site.pc)) [[unlikely]]
+        next();
+        if (isNested(probe::CallSite(from).pc)) [[unlikely]]
             return call();
         thread.lastBlock = block = inAllocator(call);
         if (!probe::mayBeKept(block, request.size)) return block;
     }
+    const probe::CallSite site(from);
     return finishAllocation(block, request.size, Particulars::of(request), site.pc, site.sp, site.fp);
 }
 
@@ -136,17 +138,17 @@ template <typename Call>
 
 template <typename Call>
 [[gnu::always_inline]] inline void release(Op op, void* block, const void* caller, Call&& call) {
-    if (block == nullptr) return call();
-    if (nextAllocator.family == Family::Glibc) [[likely]] {
-        // The header is often not in the cache. It arrives while the clock is read.
+    if (nextAllocator.family == Family::Glibc && block != nullptr) [[likely]] {
+        // Its header is often not in the cache, and arrives while the clock is read.
         __builtin_prefetch(static_cast<const size_t*>(block) - 1, 1);
         const bool isRecorded = probe::releasingQuickly(op, block);
-        if (!isRecorded || hasOwnMapping(block)) [[unlikely]]
+        if (!isRecorded || (glibc::sizeWordOf(block) & glibc::kOwnMapping) != 0) [[unlikely]]
             prepareRelease(op, block, isRecorded);
         call();
         return glibc::watchBreak();
     }
-    if (isNested(reinterpret_cast<uintptr_t>(caller))) [[unlikely]]
+    next();
+    if (block == nullptr || isNested(reinterpret_cast<uintptr_t>(caller))) [[unlikely]]
         return call();
     if (!probe::releasingQuickly(op, block)) [[unlikely]]
         prepareRelease(op, block, false);

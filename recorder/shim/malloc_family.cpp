@@ -12,8 +12,7 @@ namespace heapscape::shim {
 namespace {
 
 [[gnu::always_inline]] inline void forwardFree(void* block, const void* caller) {
-    const auto call = next().free.call;
-    release(Op::Free, block, caller, [&] { call(block); });
+    release(Op::Free, block, caller, [&] { nextAllocator.free.call(block); });
 }
 
 }  // namespace
@@ -21,8 +20,8 @@ namespace {
 extern "C" {
 
 HEAPSCAPE_EXPORT void* malloc(size_t size) noexcept {
-    const auto call = next().malloc.call;
-    return allocate({Op::Malloc, size}, HEAPSCAPE_CALL_SITE(), [&] { return call(size); });
+    return allocate({Op::Malloc, size}, probe::OwnCallSite(),
+                    [&] { return nextAllocator.malloc.call(size); });
 }
 
 HEAPSCAPE_EXPORT void free(void* block) noexcept {

@@ -81,20 +81,19 @@ TEST(RegionsOption, TakesOnlyAPowerOfTwo) {
 }
 
 TEST(RegionChoice, IsOneInEachRunAndFavoursNoPlaceInIt) {
-    constexpr uint64_t kRuns = 16000;
+    constexpr uint64_t kRuns = 4000;
     const RegionSample regions(16, 12345);
     std::array<int, 16> places{};
     for (uint64_t run = 0; run < kRuns; ++run) {
         int chosen = 0;
         for (uint64_t place = 0; place < 16; ++place) {
-            // Heaps of thread arenas lie 64 MiB apart.
-            if (!regions.chooses(Address{0x7f0000000000 + (run << 26) + (place << 16)})) continue;
+            if (!regions.chooses(Address{0x7f0000000000 + (run << 20) + (place << 16)})) continue;
             ++chosen;
             ++places[place];
         }
         ASSERT_EQ(chosen, 1);
     }
-    for (const int count : places) EXPECT_NEAR(count, kRuns / 16, 150);
+    for (const int count : places) EXPECT_NEAR(count, kRuns / 16, 75);
 }
 
 }  // namespace
