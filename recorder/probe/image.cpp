@@ -58,9 +58,11 @@ Unforked* unforkedPage() {
 uint32_t ringsAllowed() {
     rlimit limit{};
     systemCall(SYS_getrlimit, RLIMIT_FSIZE, &limit);
-    if (limit.rlim_cur < slotOffset(1)) return 0;
-    return static_cast<uint32_t>(
-        std::min<uint64_t>(kMaxRings, 1 + (limit.rlim_cur - slotOffset(1)) / slotBytes(1)));
+    uint32_t rings = 0;
+    while (rings < kLargeRings && slotOffset(rings + 1) <= limit.rlim_cur) ++rings;
+    if (rings < kLargeRings) return rings;
+    return static_cast<uint32_t>(std::min<uint64_t>(
+        kMaxRings, rings + (limit.rlim_cur - slotOffset(rings)) / slotBytes(kLargeRings)));
 }
 
 ImageHeader* mapSharedMemory(long memory) {

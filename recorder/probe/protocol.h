@@ -159,9 +159,11 @@ struct Ring {
 constexpr uint32_t kMaxRings = 32768;
 constexpr uint32_t kMaxRecordWords = (192 << 10) / sizeof(uint64_t);
 
-// The first ring is larger: most programs allocate mostly on one thread.
+// A ring must hold what a busy thread writes while the collector waits for a processor. The first ones are
+// larger, since most programs allocate mostly on a few threads.
+constexpr uint32_t kLargeRings = 5;
 constexpr uint64_t ringWords(uint32_t index) {
-    return (index == 0 ? 4 << 20 : 512 << 10) / sizeof(uint64_t);
+    return (index == 0 ? 4 << 20 : index < kLargeRings ? 2 << 20 : 512 << 10) / sizeof(uint64_t);
 }
 // Parts of the file are mapped one by one, so each is a multiple of every page size.
 constexpr size_t roundedForMapping(size_t bytes) {
@@ -172,8 +174,10 @@ constexpr size_t slotBytes(uint32_t index) {
     return roundedForMapping(sizeof(Ring) + (ringWords(index) + kMaxRecordWords) * sizeof(uint64_t));
 }
 constexpr size_t slotOffset(uint32_t index) {
-    return roundedForMapping(sizeof(ImageHeader)) +
-           (index == 0 ? 0 : slotBytes(0) + (index - 1) * slotBytes(1));
+    size_t offset = roundedForMapping(sizeof(ImageHeader));
+    uint32_t before = 0;
+    for (; before < index && before < kLargeRings; ++before) offset += slotBytes(before);
+    return offset + (index - before) * slotBytes(kLargeRings);
 }
 
 // Wakes the collector, unless it is awake.

@@ -17,7 +17,7 @@ constexpr uint32_t kThreads = 3;
 constexpr uint64_t kNumbers = 400'000;
 
 ImageHeader header;
-alignas(Ring) char slots[kThreads][slotBytes(1)];
+alignas(Ring) char slots[kThreads][slotBytes(kLargeRings)];
 uint32_t generation = 1;
 std::atomic<uint32_t> claimed;
 std::mutex turn;
@@ -34,7 +34,7 @@ void write(unsigned seed) {
 
 bool readInOrder() {
     std::vector<recorder::RingReader> rings;
-    for (auto& slot : slots) rings.emplace_back(*reinterpret_cast<Ring*>(slot), 1);
+    for (auto& slot : slots) rings.emplace_back(*reinterpret_cast<Ring*>(slot), kLargeRings);
     for (uint64_t expected = 0; expected < kNumbers; usleep(3000)) {
         const uint64_t now = readClock(image.settings);
         header.gate.exchange(0);
@@ -72,8 +72,8 @@ bool attachImage(Writer& self) {
 void watchForThreadEnd() {}
 
 Ring* claimRing(uint32_t& index) {
-    index = ++claimed;
-    return reinterpret_cast<Ring*>(slots[index - 1]);
+    index = kLargeRings + claimed++;
+    return reinterpret_cast<Ring*>(slots[index - kLargeRings]);
 }
 
 bool backWithMemory(const void*, const void*) {
