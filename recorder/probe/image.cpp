@@ -61,8 +61,8 @@ uint32_t ringsAllowed() {
     uint32_t rings = 0;
     while (rings < kLargeRings && slotOffset(rings + 1) <= limit.rlim_cur) ++rings;
     if (rings < kLargeRings) return rings;
-    return static_cast<uint32_t>(std::min<uint64_t>(
-        kMaxRings, rings + (limit.rlim_cur - slotOffset(rings)) / slotBytes(kLargeRings)));
+    return static_cast<uint32_t>(
+        std::min<uint64_t>(kMaxRings, rings + (limit.rlim_cur - slotOffset(rings)) / slotBytes(kLargeRings)));
 }
 
 ImageHeader* mapSharedMemory(long memory) {

@@ -1,5 +1,6 @@
-// What recording costs, beside Debian's heaptrack. Each time is that of the whole command, until the
-// trace is closed. Every recorded run must give the program's usual output and lose no event.
+// What recording costs, beside Debian's heaptrack and jemalloc's own profiler. Each time is that of the whole
+// command, until the trace is closed. Every recorded run must give the program's usual output and lose no
+// event.
 
 #include <fmt/format.h>
 
@@ -11,7 +12,7 @@
 #include "formats/store/trace_reader.h"
 #include "formats/text.h"
 #include "recorder/probe/machine.h"
-#include "tests/bench/bench.h"
+#include "tests/bench/recorded.h"
 
 namespace heapscape::bench {
 namespace {
@@ -19,93 +20,130 @@ namespace {
 using namespace testing;
 namespace fs = std::filesystem;
 
-Words recorder(const std::string& trace, const Words& flags = {}) {
-    return Words{buildPath("bin/heapscape"), "record", "--force", "-o", trace} + flags + Words{"--"};
-}
+// Runs one program in many ways. Each must give the output of the first.
+class Trials {
+public:
+    explicit Trials(const CostedProgram& program) : program_(program) {}
 
-StreamInfo losslessStream(const std::string& trace) {
-    StreamInfo stream = TraceReader(trace).streams().at(0);
-    if (stream.hasGaps || stream.ending != Ending::Exited) throw std::runtime_error(trace + " is incomplete");
-    return stream;
-}
+    Outcome run(const Words& wrapper) {
+        Outcome outcome = mustRun(program_.behind(wrapper));
+        if (!usual_) usual_ = outcome.out;
+        if (outcome.out != usual_) throw std::runtime_error(program_.name + " gave other output");
+        return outcome;
+    }
+    Outcome record(const Words& flags) {
+        Outcome outcome = run(recordTo(trace(), flags));
+        stream = losslessStream(trace());
+        return outcome;
+    }
+    double bytesPerEvent(const fs::path& file) const {
+        return static_cast<double>(fs::file_size(file)) / static_cast<double>(stream.events());
+    }
+    std::string trace() const { return scratch / "t.heapscape"; }
+    std::string times(const char* key) { return fmt::format("{:.2f}x", median(figures[key])); }
+    std::string figure(const char* key) { return fmt::format("{:.2f}", median(figures[key])); }
 
-struct Costs {
-    double plainSeconds = 0;
-    std::map<std::string, std::vector<double>> ratios;  // to the unrecorded run of the same round
-    uint64_t events = 0;
-    double bytes = 0;
-    double heaptrackBytes = 0;
-    Bytes added;
+    const Scratch scratch;
+    StreamInfo stream;                                   // of the last recording
+    std::map<std::string, std::vector<double>> figures;  // one for each round
+
+private:
+    const CostedProgram& program_;
+    std::optional<std::string> usual_;
 };
 
-Costs measure(const std::string& name, int rounds) {
-    const Scratch scratch;
-    const std::string trace = scratch / "t.heapscape";
-    const Words heaptrack{"sh", "-c", "ulimit -v 8000000; exec heaptrack --raw -o \"$0\" \"$@\"",
-                          scratch / "peer"};
-    Costs costs;
-    std::vector<double> plainTimes;
-    std::string usual;
-    const auto timeRecording = [&](const Words& flags) {
-        const Outcome outcome = mustRun(workload(name, recorder(trace, flags)));
-        if (outcome.out != usual) throw std::runtime_error(name + " gave other output under the recorder");
-        const StreamInfo stream = losslessStream(trace);
-        costs.events = stream.events();
-        costs.added =
-            std::max(costs.added, Bytes{property::number(stream.properties, property::kProbeBytes).value()});
-        return outcome;
-    };
-    for (int round = 0; round < rounds; ++round) {
-        const Outcome plain = mustRun(workload(name));
-        usual = plain.out;
-        plainTimes.push_back(plain.seconds);
-        const Outcome sampled = timeRecording({});
-        costs.ratios["sampled"].push_back(sampled.seconds / plain.seconds);
-        costs.ratios["cpu"].push_back(sampled.cpuSeconds / plain.cpuSeconds);
-        costs.ratios["all"].push_back(timeRecording({"--stacks", "all"}).seconds / plain.seconds);
-        costs.ratios["heaptrack"].push_back(mustRun(workload(name, heaptrack)).seconds / plain.seconds);
-    }
-    costs.plainSeconds = median(plainTimes);
-    costs.bytes = static_cast<double>(fs::file_size(trace));
-    for (const auto& file : fs::directory_iterator(scratch.path())) {
-        if (file.path().filename().string().starts_with("peer"))
-            costs.heaptrackBytes = static_cast<double>(file.file_size());
-    }
-    timeRecording({"--allocator", "hsmalloc"});
-    return costs;
-}
-
 void recordWorkloads(const Settings& settings) {
-    std::vector<Words> rows{{"workload", "events", "unrecorded", "default", "its CPU time", "--stacks all",
-                             "heaptrack --raw", "bytes/event, all", "heaptrack's", "memory added"}};
+    std::vector<Words> rows{{"workload", "million events", "a second", "default", "its CPU time", "waited",
+                             "bytes/event", "--regions 16", "its CPU time"}};
     std::vector<double> defaults;
-    std::vector<double> sizes;
-    double added = 0;
-    double addedByHeaptrack = 0;
-    for (const std::string& name : workloadNames()) {
-        if (!settings.wants(name)) continue;
-        Costs costs = measure(name, settings.rounds);
-        const auto ratio = [&](const char* key) { return median(costs.ratios[key]); };
-        const auto times = [&](const char* key) { return fmt::format("{:.2f}x", ratio(key)); };
-        const auto perEvent = [&](double bytes) {
-            return fmt::format("{:.2f}", bytes / static_cast<double>(costs.events));
-        };
-        rows.push_back({name, formatCount(costs.events), fmt::format("{:.2f} s", costs.plainSeconds),
-                        times("sampled"), times("cpu"), times("all"), times("heaptrack"),
-                        perEvent(costs.bytes), perEvent(costs.heaptrackBytes), formatBytes(costs.added)});
-        defaults.push_back(ratio("sampled"));
-        // With so few events, gs measures start-up and nothing else.
-        if (name == "gs") continue;
-        sizes.push_back(costs.bytes / costs.heaptrackBytes);
-        added += ratio("all") - 1;
-        addedByHeaptrack += ratio("heaptrack") - 1;
+    std::vector<double> samples;
+    for (const CostedProgram& program : costedPrograms()) {
+        if (!settings.wants(program.name)) continue;
+        Trials trials(program);
+        const auto add = [&](const char* key, double value) { trials.figures[key].push_back(value); };
+        for (int round = 0; round < settings.rounds; ++round) {
+            const Outcome whole = trials.record({});
+            const StreamInfo stream = trials.stream;
+            add("bytes", trials.bytesPerEvent(trials.trace()));
+            const Outcome plain = trials.run({});
+            const Outcome sample = trials.record({"--regions", "16"});
+            add("events", static_cast<double>(stream.events()) / 1e6);
+            add("rate", static_cast<double>(stream.events()) / 1e6 / plain.seconds);
+            add("waited",
+                static_cast<double>(property::number(stream.properties, property::kWaited).value()) / 1e9);
+            add("default", whole.seconds / plain.seconds);
+            add("cpu", whole.cpuSeconds / plain.cpuSeconds);
+            add("regions", sample.seconds / plain.seconds);
+            add("regions cpu", sample.cpuSeconds / plain.cpuSeconds);
+        }
+        rows.push_back({program.name, trials.figure("events"), trials.figure("rate"), trials.times("default"),
+                        trials.times("cpu"), trials.figure("waited") + " s", trials.figure("bytes"),
+                        trials.times("regions"), trials.times("regions cpu")});
+        if (program.leavesACore) defaults.push_back(median(trials.figures["default"]));
+        samples.push_back(median(trials.figures["regions"]));
     }
     printTable(rows);
     fmt::print(
-        "Default recording, geometric mean: {:.3f}x. Without gs, --stacks all adds {:.2f} of the time that "
-        "heaptrack adds, "
-        "and its file has {:.2f} of the size (geometric mean).\n\n",
-        geometricMean(defaults), added / addedByHeaptrack, geometricMean(sizes));
+        "Geometric means: {:.3f}x by default, where a core is left; {:.3f}x for all with --regions 16.\n\n",
+        geometricMean(defaults), geometricMean(samples));
+}
+
+void recordAllStacks(const Settings& settings) {
+    std::vector<Words> rows{{"workload", "--stacks all", "heaptrack --raw", "bytes/event", "heaptrack's"}};
+    for (const std::string& name : workloadNames()) {
+        if (!settings.wants(name)) continue;
+        const CostedProgram program{name};
+        Trials trials(program);
+        const Words heaptrack{"sh", "-c", "ulimit -v 8000000; exec heaptrack --raw -o \"$0\" \"$@\"",
+                              trials.scratch / "peer"};
+        for (int round = 0; round < settings.rounds; ++round) {
+            const double plain = trials.run({}).seconds;
+            trials.figures["all"].push_back(trials.record({"--stacks", "all"}).seconds / plain);
+            trials.figures["peer"].push_back(mustRun(program.behind(heaptrack)).seconds / plain);
+            for (const auto& file : fs::directory_iterator(trials.scratch.path())) {
+                const bool isPeers = file.path().filename().string().starts_with("peer");
+                if (isPeers || file.path() == trials.trace())
+                    trials.figures[isPeers ? "peer bytes" : "bytes"].push_back(trials.bytesPerEvent(file));
+            }
+        }
+        rows.push_back({name, trials.times("all"), trials.times("peer"), trials.figure("bytes"),
+                        trials.figure("peer bytes")});
+        trials.record({"--allocator", "hsmalloc"});
+    }
+    printTable(rows);
+}
+
+void recordBesideProfiler(const Settings& settings) {
+    std::vector<Words> rows{{"workload, on jemalloc", "--regions 16", "prof:true"}};
+    const Words jemalloc{"env", "LD_PRELOAD=libjemalloc.so.2"};
+    for (const CostedProgram& program : costedPrograms()) {
+        if (!settings.wants(program.name)) continue;
+        Trials trials(program);
+        for (int round = 0; round < settings.rounds; ++round) {
+            const double sample = trials.record({"--regions", "16", "--allocator", "jemalloc"}).seconds;
+            const double plain = trials.run(jemalloc).seconds;
+            const Outcome peer = trials.run(jemalloc + Words{"MALLOC_CONF=prof:true,abort_conf:true"});
+            trials.figures["regions"].push_back(sample / plain);
+            trials.figures["peer"].push_back(peer.seconds / plain);
+        }
+        rows.push_back({program.name, trials.times("regions"), trials.times("peer")});
+    }
+    printTable(rows);
+}
+
+void countInstructions(const Settings&) {
+    const Scratch scratch;
+    const Words command{buildPath("tests/bench-stepped_calls")};
+    std::vector<Words> rows{{"a malloc and its free", "unrecorded", "--regions 16"}};
+    for (const char* allocator : {"glibc", "jemalloc"}) {
+        const Words flags{"--allocator", allocator, "--regions", "16"};
+        const Words preload{
+            "env", allocator == std::string("glibc") ? "LD_PRELOAD=" : "LD_PRELOAD=libjemalloc.so.2"};
+        rows.push_back({allocator, mustRun(preload + command).out,
+
+                        mustRun(recordTo(scratch / "t", flags) + command).out});
+    }
+    printTable(rows);
 }
 
 // Processor time for each call, in a loop of malloc and free with `stamp` beside each.
@@ -147,7 +185,7 @@ void measureMemory(const Settings&) {
     const auto program = [](const std::string& name) { return Words{buildPath("tests/recorded/" + name)}; };
     std::vector<Words> rows{{"program", "events", "shared with the program", "peak of the largest process"}};
     const auto add = [&](const std::string& label, const Words& flags, const Words& command) {
-        const Outcome outcome = mustRun(recorder(trace, flags + Words{"--max-wait", "1m"}) + command);
+        const Outcome outcome = mustRun(recordTo(trace, flags + Words{"--max-wait", "1m"}) + command);
         const StreamInfo stream = losslessStream(trace);
         rows.push_back(
             {label, formatCount(raw(stream.endEvent)),
@@ -174,7 +212,7 @@ void measureBursts(const Settings& settings) {
         uint64_t lost = 0;
         for (int round = 0; round < settings.rounds; ++round) {
             plain.push_back(mustRun(command).seconds);
-            recorded.push_back(mustRun(recorder(trace) + command).seconds);
+            recorded.push_back(mustRun(recordTo(trace) + command).seconds);
             ratios.push_back(recorded.back() / plain.back());
             lost += TraceReader(trace).streams().at(0).lostEvents;
         }
@@ -185,7 +223,12 @@ void measureBursts(const Settings& settings) {
     printTable(rows);
 }
 
-const Benchmark kRecord("record", "time and file size of recording, beside heaptrack", recordWorkloads);
+const Benchmark kRecord("record", "time and file size of recording, whole and with --regions",
+                        recordWorkloads);
+const Benchmark kAllStacks("stacks", "recording every stack, beside heaptrack", recordAllStacks);
+const Benchmark kProfiler("profiler", "--regions beside jemalloc's sampling profiler", recordBesideProfiler);
+const Benchmark kInstructions("instructions", "instructions that --regions adds to a call",
+                              countInstructions);
 const Benchmark kBurst("burst", "recording many threads that make their first malloc together",
                        measureBursts);
 const Benchmark kOrdering("ordering", "ways to put calls in order across threads", compareOrderings);

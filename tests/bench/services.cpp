@@ -16,8 +16,8 @@
 #include "formats/store/trace_reader.h"
 #include "formats/text.h"
 #include "recorder/system/descriptor.h"
-#include "tests/bench/bench.h"
 #include "tests/bench/mariadb.h"
+#include "tests/bench/recorded.h"
 
 namespace heapscape::bench {
 namespace {
@@ -197,11 +197,12 @@ struct Run {
 
 enum class Placement { Pinned, Free };
 
-Run runOnce(const Service& service, Placement placement, bool recorded) {
+Run runOnce(const Service& service, Placement placement, const std::optional<Words>& flags) {
+    const bool recorded = flags.has_value();
     const Scratch folder;
     const int port = freePort();
     const std::string trace = folder / "t.heapscape";
-    const Words wrapper = recorded ? Words{buildPath("bin/heapscape"), "record", "-o", trace, "--"} : Words{};
+    const Words wrapper = recorded ? recordTo(trace, *flags) : Words{};
     std::optional<OneProcessor> processor;
     if (placement == Placement::Pinned) processor.emplace();
     Process process(wrapper + service.prepare(folder, port));
@@ -233,16 +234,19 @@ Run runOnce(const Service& service, Placement placement, bool recorded) {
 template <Placement kPlacement>
 void runServices(const Settings& settings) {
     std::vector<Words> rows{{"service", "events", "server CPU a request", "recorded",
-                             "collector CPU a request", "99th percentile", "recorded"}};
+                             "collector CPU a request", "99th percentile", "recorded",
+                             "server CPU, --regions 16"}};
     for (const Service* service : {&kRedis, &kNginx, &kMariaDb}) {
         if (!settings.wants(service->name)) continue;
-        std::vector<double> columns[5];
+        std::vector<double> columns[6];
         uint64_t events = 0;
         for (int round = 0; round < settings.rounds; ++round) {
-            const Run plain = runOnce(*service, kPlacement, false);
-            const Run recorded = runOnce(*service, kPlacement, true);
-            const double values[] = {plain.server, recorded.server / plain.server, recorded.collector,
-                                     plain.slow, recorded.slow};
+            const Run sampled = runOnce(*service, kPlacement, Words{"--regions", "16"});
+            const Run plain = runOnce(*service, kPlacement, std::nullopt);
+            const Run recorded = runOnce(*service, kPlacement, Words{});
+            const double values[] = {plain.server,       recorded.server / plain.server,
+                                     recorded.collector, plain.slow,
+                                     recorded.slow,      sampled.server / plain.server};
             for (size_t i = 0; i < std::size(values); ++i) columns[i].push_back(values[i]);
             events = recorded.events;
         }
@@ -250,7 +254,8 @@ void runServices(const Settings& settings) {
             return formatDuration(Nanoseconds{static_cast<uint64_t>(median(columns[column]) * 1e9)});
         };
         rows.push_back({service->name, formatCount(events), time(0),
-                        fmt::format("{:.2f}x", median(columns[1])), time(2), time(3), time(4)});
+                        fmt::format("{:.2f}x", median(columns[1])), time(2), time(3), time(4),
+                        fmt::format("{:.2f}x", median(columns[5]))});
     }
     printTable(rows);
 }

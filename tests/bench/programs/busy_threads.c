@@ -1,5 +1,6 @@
-// Threads that never rest, as a loaded cache's workers: each replaces blocks at random among its share of
-// 500 MiB, and reads a few others in between. Usage: busy_threads THREADS STEPS READS
+// Threads that never rest, as a loaded cache's workers. They share 500 MiB of blocks, and each replaces one
+// at random among the first SPREAD of its own, then computes for WORK rounds.
+// Usage: busy_threads THREADS STEPS SPREAD WORK
 
 #include <pthread.h>
 #include <stdint.h>
@@ -10,7 +11,8 @@ enum { kBlocks = 2000000, kMostThreads = 256 };
 
 static size_t share;
 static long steps;
-static long reads;
+static size_t spread;
+static long rounds;
 
 static uint64_t nextRandom(uint64_t* state) {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
@@ -26,38 +28,42 @@ static unsigned char* newBlock(uint64_t* state) {
 }
 
 static void* work(void* result) {
-    uint64_t* sum = result;
-    uint64_t state = *sum;
-    uint64_t seen = 0;
+    uint64_t* seed = result;
+    uint64_t state = *seed;
     unsigned char** blocks = calloc(share, sizeof *blocks);
     if (blocks == NULL) abort();
     for (size_t i = 0; i < share; ++i) blocks[i] = newBlock(&state);
     for (long step = 0; step < steps; ++step) {
-        const size_t slot = nextRandom(&state) % share;
+        const size_t slot = nextRandom(&state) % spread;
         free(blocks[slot]);
         blocks[slot] = newBlock(&state);
-        for (long read = 0; read < reads; ++read) seen += *blocks[nextRandom(&state) % share];
+        for (long round = 0; round < rounds; ++round) {
+            const uint64_t bits = nextRandom(&state);
+            state ^= bits;
+        }
     }
-    *sum = seen;
+    *seed = state;
     return blocks;
 }
 
 int main(int argc, char** argv) {
-    const size_t count = argc == 4 ? strtoul(argv[1], NULL, 10) : 0;
+    const size_t count = argc == 5 ? strtoul(argv[1], NULL, 10) : 0;
     if (count == 0 || count > kMostThreads) return 2;
     share = kBlocks / count;
     steps = strtol(argv[2], NULL, 10);
-    reads = strtol(argv[3], NULL, 10);
+    spread = strtoul(argv[3], NULL, 10);
+    rounds = strtol(argv[4], NULL, 10);
+    if (spread == 0 || spread > share) return 2;
     pthread_t threads[kMostThreads];
-    uint64_t sums[kMostThreads];
+    uint64_t seeds[kMostThreads];
     for (size_t i = 0; i < count; ++i) {
-        sums[i] = i + 1;
-        if (pthread_create(&threads[i], NULL, work, &sums[i]) != 0) return 1;
+        seeds[i] = i + 1;
+        if (pthread_create(&threads[i], NULL, work, &seeds[i]) != 0) return 1;
     }
     uint64_t total = 0;
     for (size_t i = 0; i < count; ++i) {
         pthread_join(threads[i], NULL);
-        total += sums[i];
+        total += seeds[i];
     }
     printf("%llu\n", (unsigned long long)total);
     return 0;
