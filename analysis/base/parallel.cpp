@@ -19,4 +19,10 @@ void inParallel(size_t count, const std::function<void(size_t)>& work, size_t mo
     for (std::future<void>& other : others) other.get();
 }
 
+size_t threadsFor(uint64_t events) {
+    constexpr uint64_t kEventsWorthAThread = 50'000;
+    const size_t cores = std::clamp<size_t>(std::thread::hardware_concurrency(), 1, kUsualThreads);
+    return std::min(cores, events / kEventsWorthAThread + 1);
+}
+
 }  // namespace heapscape::analysis

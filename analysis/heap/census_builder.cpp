@@ -130,7 +130,7 @@ std::vector<GroupRow> groupRows(const Census& census, const Tally& tally, const 
 
 Census buildCensus(HeapModel model, Instant at, const HeapLayout& layout,
                    std::optional<Residency> residency) {
-    const LivePoint totals = model.tally.takePoint();
+    const LivePoint totals = model.tally.point();
     Census census{at, std::move(model.state.live()).release(), totals.live, totals.usable, {}, {}};
     if (residency) {
         PageLedger ledger(layout, model.tally.summary().grouping);

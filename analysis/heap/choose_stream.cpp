@@ -135,16 +135,17 @@ StreamId rememberedLargestOf(const TraceReader& reader, const std::vector<Stream
     }
     const CacheEntry cached(reader, subject, events);
     StreamId largest = StreamId::None;
-    if (const auto known = cached.open()) {
-        ArchiveReader(known->get(kSection))(largest);
+    if (const auto known = cached.open(); known && !known->ofGrowingTrace) {
+        ArchiveReader(known->head->get(kSection))(largest);
         return largest;
     }
     largest = orFarLarger(reader, largestOf(reader, candidates, progress), candidates);
+    if (cached.traceIsGrowing()) return largest;
     ArchiveWriter answer;
     answer(largest);
     const auto file = cached.create();
     file->put(kSection, answer.bytes());
-    cached.keep(*file);
+    cached.keep(*file, *cached.create());
     return largest;
 }
 

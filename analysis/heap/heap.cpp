@@ -5,55 +5,25 @@
 #include "analysis/base/wording.h"
 #include "analysis/heap/census_builder.h"
 #include "analysis/heap/warnings.h"
-#include "analysis/index/cache.h"
 #include "analysis/index/indexer.h"
+#include "analysis/state/batch_pipeline.h"
 #include "analysis/state/batch_reader.h"
 #include "formats/error.h"
 #include "formats/properties.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
-namespace {
-
-std::string markerOf(const IndexPart& part) {
-    return "part/" + part.name();
-}
-
-// Reading a stream's beginning means reading its ancestors, if it is a forked child.
-uint64_t eventsToRead(const TraceReader& reader, const StreamInfo& stream) {
-    const StreamInfo* parent = forkedFrom(reader, stream);
-    return stream.events() + (parent != nullptr ? parent->events() : 0);
-}
-
-}  // namespace
 
 struct Heap::State {
-    State(std::shared_ptr<const TraceReader> traceReader, StreamId id)
-        : reader(std::move(traceReader)), stream(reader->stream(id)), layout(reader->properties(), stream) {}
-
-    bool loadIndex(const CacheEntry& cached, const std::vector<IndexPart*>& parts) {
-        index = cached.open();
-        if (!index) return false;
-        for (const IndexPart* part : parts) {
-            if (!index->has(markerOf(*part))) return false;
-        }
-        try {
-            digest = Digest::load(*index);
-        } catch (const Error&) {
-            return false;
-        }
-        return true;
-    }
-
-    void buildIndex(const CacheEntry& cached, const std::vector<IndexPart*>& parts,
-                    const Progress& progress) {
-        index = cached.create();
-        IndexedStream indexed = indexStream(*reader, stream, *index, parts, progress);
-        digest = std::move(indexed.digest);
-        atEnd = std::move(indexed.atEnd);
-        digest.save(*index);
-        for (const IndexPart* part : parts) index->put(markerOf(*part), {});
-        whyNotCached = cached.keep(*index);
+    State(std::shared_ptr<const TraceReader> traceReader, StreamId id, IndexedStream indexed)
+        : reader(std::move(traceReader)),
+          stream(reader->stream(id)),
+          layout(reader->properties(), stream),
+          index(std::move(indexed.index)),
+          whyNotCached(std::move(indexed.whyNotKept)),
+          digest(std::move(indexed.digest)),
+          atEnd(std::move(indexed.atEnd)) {
+        readNames();
     }
 
     void readNames() {
@@ -81,14 +51,14 @@ struct Heap::State {
 
     HeapModel modelAt(Instant instant, const Progress& progress) const {
         const Checkpoint& checkpoint = checkpointBefore(instant);
-        BatchReader batches(*reader, stream.id, checkpoint.nextSegment);
         HeapModel model = restore(checkpoint);
-        while (const Batch* batch = batches.next(model.state, instant)) {
-            progress.update("Reading", batch->end() - checkpoint.at.event,
-                            instant.event - checkpoint.at.event);
-            model.tally.apply(*batch);
-            if (!digest.timeline.splits.empty()) model.ranges.apply(*batch);
-        }
+        std::vector<BatchPipeline::Consumer> consumers = {{[&](const Batch& batch) { model.tally.apply(batch); }}};
+        if (!digest.timeline.splits.empty())
+            consumers.push_back({[&](const Batch& batch) { model.ranges.apply(batch); }});
+        BatchPipeline(*reader, stream.id, {checkpoint.nextSegment, {&instant, 1}, true}, model.state, consumers)
+            .advanceTo(SIZE_MAX, [&](EventNumber reached) {
+                progress.update("Reading", reached - checkpoint.at.event, instant.event - checkpoint.at.event);
+            });
         requireReached(model.tally.summary().end.event, instant.event);
         return model;
     }
@@ -108,7 +78,7 @@ struct Heap::State {
     const std::shared_ptr<const TraceReader> reader;
     const StreamInfo& stream;
     const HeapLayout layout;
-    std::unique_ptr<IndexFile> index;
+    const std::shared_ptr<const IndexFile> index;
     std::optional<std::string> whyNotCached;
     Digest digest;
     std::map<ThreadId, ThreadInfo> threads;
@@ -122,14 +92,15 @@ struct Heap::State {
 };
 
 Heap::Heap(std::shared_ptr<const TraceReader> reader, StreamId stream, const Progress& progress,
-           const std::vector<IndexPart*>& parts)
-    : state_(std::make_unique<State>(std::move(reader), stream)) {
-    const CacheEntry cached(*state_->reader, fmt::format("stream {}", raw(stream)),
-                            eventsToRead(*state_->reader, state_->stream));
-    if (!state_->loadIndex(cached, parts)) state_->buildIndex(cached, parts, progress);
-    state_->readNames();
+           const Previewer& previewer) {
+    const auto show = [&](IndexedStream indexed) {
+        previewer.show(Heap(std::make_unique<State>(reader, stream, std::move(indexed))));
+    };
+    IndexedStream indexed = indexStream(*reader, reader->stream(stream), progress, {previewer.wanted, show});
+    state_ = std::make_unique<State>(std::move(reader), stream, std::move(indexed));
 }
 
+Heap::Heap(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Heap::Heap(Heap&&) noexcept = default;
 Heap::~Heap() = default;
 
@@ -169,6 +140,10 @@ const std::vector<TileClaim>& Heap::tileClaims() const {
     return state_->digest.tileClaims;
 }
 
+const map::ZoomSummary& Heap::zoom() const {
+    return state_->digest.zoom;
+}
+
 const std::map<ThreadId, ThreadInfo>& Heap::threads() const {
     return state_->threads;
 }
@@ -177,8 +152,18 @@ const Checkpoint& Heap::checkpointBefore(EventNumber event) const {
     return state_->checkpointBefore({event, kEndOfStream.time});
 }
 
+const Checkpoint& Heap::checkpointAfter(EventNumber event) const {
+    const std::vector<Checkpoint>& all = state_->digest.checkpoints;
+    return *std::partition_point(all.begin(), all.end() - 1,
+                                 [&](const Checkpoint& checkpoint) { return checkpoint.at.event < event; });
+}
+
 bool Heap::complete() const {
-    return !stream().cutOff() && !stream().lostAny() && !isDamaged();
+    return !stream().cutOff() && !stream().lostAny() && !isDamaged() && !isPreview();
+}
+
+bool Heap::isPreview() const {
+    return state_->digest.isPreview;
 }
 
 bool Heap::isDamaged() const {

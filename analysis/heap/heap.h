@@ -1,6 +1,6 @@
 // One stream of a trace, indexed: the object that reports, pictures and exports ask their questions of.
 //
-// Making it takes one pass over the stream, or none if its index is in the cache. Any instant then costs
+// Making it takes one pass over those events that the index in the cache lacks. Any instant then costs
 // a checkpoint and a short replay. A damaged block ends the stream early, with a warning.
 // Every method may be called from any thread, and those that take a Progress can throw Cancelled.
 #pragma once
@@ -9,21 +9,32 @@
 
 #include "analysis/base/progress.h"
 #include "analysis/heap/census.h"
-#include "analysis/index/index_part.h"
 #include "analysis/index/timeline.h"
+#include "analysis/state/heap_state.h"
 #include "formats/store/trace_reader.h"
+
+namespace heapscape::map {
+struct ZoomSummary;
+}  // namespace heapscape::map
 
 namespace heapscape::analysis {
 
+class Heap;
+class IndexFile;
 struct Checkpoint;
-
 struct StackProfile;
 struct TileClaim;
+
+// For a caller who would show something while a long stream is being indexed. Both are called on its thread.
+struct Previewer {
+    std::function<bool()> wanted{};    // asked at each checkpoint
+    std::function<void(Heap)> show{};  // gets the stream as far as that
+};
 
 class Heap {
 public:
     Heap(std::shared_ptr<const TraceReader> reader, StreamId stream, const Progress& progress,
-         const std::vector<IndexPart*>& parts = {});
+         const Previewer& previewer = {});
     Heap(Heap&&) noexcept;
     ~Heap();
 
@@ -36,12 +47,15 @@ public:
     const Clock& clock() const;
     const std::vector<StackProfile>& stackProfiles() const;
     const std::vector<TileClaim>& tileClaims() const;
+    const map::ZoomSummary& zoom() const;
     const std::map<ThreadId, ThreadInfo>& threads() const;
 
     bool hasClock() const { return summary().end.time != Nanoseconds{}; }
     // False if the stream was cut off, has gaps, or is damaged.
     bool complete() const;
     bool isDamaged() const;
+    // It ends where the indexing pass then was; see Previewer.
+    bool isPreview() const;
     // Those from the first damaged block on.
     uint64_t unreadableEvents() const { return stream().endEvent - summary().end.event; }
     // False if a stream that is not complete has no event or block at all, so that 0 would be a guess.
@@ -74,6 +88,8 @@ public:
 
     // The last one that lies at or before this event.
     const Checkpoint& checkpointBefore(EventNumber event) const;
+    // The first one at or after it. There is one at the last event.
+    const Checkpoint& checkpointAfter(EventNumber event) const;
 
     // Shows `onBatch` the events from `begin` up to `end`, and returns the blocks then live, in address
     // order. `onBegin`, if given, first sees those that are live at `begin`.
@@ -99,6 +115,8 @@ public:
 
 private:
     struct State;
+    explicit Heap(std::unique_ptr<State> state);
+
     std::unique_ptr<State> state_;
 };
 

@@ -18,6 +18,9 @@ concept Sequence = requires(T items) {
     items.data();
 };
 
+template <typename T>
+concept Dictionary = requires { typename T::mapped_type; };
+
 class ArchiveWriter {
 public:
     template <typename... Values>
@@ -31,6 +34,9 @@ private:
     void write(const T& value) {
         if constexpr (std::is_trivially_copyable_v<T>) {
             append(&value, sizeof value);
+        } else if constexpr (Dictionary<T>) {
+            write(value.size());
+            for (const auto& [key, item] : value) (*this)(key, item);
         } else if constexpr (!Sequence<T>) {
             const_cast<T&>(value).archive(*this);
         } else if constexpr (std::is_trivially_copyable_v<typename T::value_type>) {
@@ -64,6 +70,14 @@ private:
     void read(T& value) {
         if constexpr (std::is_trivially_copyable_v<T>) {
             take(&value, sizeof value);
+        } else if constexpr (Dictionary<T>) {
+            size_t count = 0;
+            read(count);
+            for (value.clear(); count > 0; --count) {
+                typename T::key_type key{};
+                read(key);
+                read(value[key]);
+            }
         } else if constexpr (!Sequence<T>) {
             value.archive(*this);
         } else {

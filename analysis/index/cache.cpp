@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "analysis/index/archive.h"
 #include "formats/error.h"
 #include "formats/text.h"
 #include "formats/version.h"
@@ -16,10 +17,12 @@ namespace {
 namespace fs = std::filesystem;
 
 // Raise this with any change to what an index holds, or to how that is worked out.
-constexpr int kIndexVersion = 11;
+constexpr int kIndexVersion = 20;
 constexpr uint64_t kLeastEventsToKeep = 1'000'000;
 constexpr Bytes kDefaultLimit{uint64_t{4} << 30};
-constexpr const char* kExtension = ".index";
+constexpr const char* kHeadExtension = ".index";
+constexpr const char* kBodyExtension = ".body";
+constexpr const char* kEntrySection = "entry";
 
 std::string variable(const char* name) {
     const char* value = std::getenv(name);
@@ -40,32 +43,42 @@ Bytes cacheLimit() {
 }
 
 // Changes whenever the file does: unlike the time of modification, the time of change cannot be set back.
-std::optional<std::string> identityOf(const TraceReader& reader) {
-    struct stat file {};
-    if (stat(reader.path().c_str(), &file) != 0) return std::nullopt;
-    std::string identity = fmt::format("{} {} {} {} {}.{}", kVersion, file.st_dev, file.st_ino, file.st_size,
-                                       file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
-    for (const StreamInfo& stream : reader.streams()) {
-        identity +=
-            fmt::format(" {}-{}@{}", raw(stream.firstEvent), raw(stream.endEvent), raw(stream.endTime));
-    }
-    return identity;
+std::string stampOf(const TraceReader& reader, const struct stat& file) {
+    std::string stamp = fmt::format("{} {}.{}", file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
+    for (const StreamInfo& stream : reader.streams())
+        stamp += fmt::format(" {}-{}@{}", raw(stream.firstEvent), raw(stream.endEvent), raw(stream.endTime));
+    return stamp;
 }
 
-void makeRoom(const fs::path& folder, uint64_t room) {
+// Leaves `room` to all entries but the one with this stem.
+void makeRoom(const fs::path& stem, uint64_t room) {
+    struct Entry {
+        fs::file_time_type used = fs::file_time_type::min();
+        uint64_t size = 0;
+        std::vector<fs::path> files;
+    };
     std::error_code ignored;
-    std::vector<std::pair<fs::file_time_type, fs::path>> files;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-        if (entry.path().extension() == kExtension)
-            files.emplace_back(entry.last_write_time(ignored), entry.path());
-    }
-    std::sort(files.rbegin(), files.rend());
-    for (const auto& [used, path] : files) {
+    std::map<std::string, Entry> byStem;
+    for (const fs::directory_entry& file : fs::directory_iterator(stem.parent_path(), ignored)) {
+        const std::string name = file.path().filename();
+        const size_t dot = std::min(name.find('.'), name.size());
+        const std::string_view kind = std::string_view(name).substr(dot);
         std::error_code unreadable;
-        const uint64_t size = fs::file_size(path, unreadable);
-        if (unreadable) continue;
-        if (size > room) fs::remove(path, ignored);
-        room -= std::min(size, room);
+        const uint64_t size = file.file_size(unreadable);
+        if (unreadable || !(kind.starts_with(kHeadExtension) || kind.starts_with(kBodyExtension))) continue;
+        Entry& entry = byStem[name.substr(0, dot)];
+        entry.used = std::max(entry.used, file.last_write_time(ignored));
+        entry.size += size;
+        entry.files.push_back(file.path());
+    }
+    byStem.erase(stem.filename());
+    std::multimap<fs::file_time_type, const Entry*, std::greater<>> latestFirst;
+    for (const auto& [name, entry] : byStem) latestFirst.emplace(entry.used, &entry);
+    for (const auto& [used, entry] : latestFirst) {
+        if (entry->size > room) {
+            for (const fs::path& file : entry->files) fs::remove(file, ignored);
+        }
+        room -= std::min(entry->size, room);
     }
 }
 
@@ -73,30 +86,56 @@ void makeRoom(const fs::path& folder, uint64_t room) {
 
 CacheEntry::CacheEntry(const TraceReader& reader, const std::string& subject, uint64_t events) {
     const fs::path folder = cacheFolder();
-    if (events < kLeastEventsToKeep || folder.empty() || reader.isBeingWritten() || cacheLimit() == Bytes{})
+    struct stat file {};
+    if (events < kLeastEventsToKeep || folder.empty() || cacheLimit() == Bytes{} ||
+        stat(reader.path().c_str(), &file) != 0)
         return;
-    const auto identity = identityOf(reader);
-    if (!identity) return;
-    const size_t hash = std::hash<std::string>()(fmt::format("{} {} {}", kIndexVersion, subject, *identity));
-    path_ = folder / fmt::format("{:016x}{}", hash, kExtension);
+    const size_t hash = std::hash<std::string>()(
+        fmt::format("{} {} {} {} {}", kIndexVersion, kVersion, subject, file.st_dev, file.st_ino));
+    stem_ = folder / fmt::format("{:016x}", hash);
+    if (!reader.isBeingWritten()) stamp_ = stampOf(reader, file);
 }
 
-std::unique_ptr<IndexFile> CacheEntry::open() const {
-    return path_.empty() ? nullptr : IndexFile::open(path_);
+// The body comes first: whoever gets its lock then reads the newest head that there is.
+std::optional<CacheEntry::Kept> CacheEntry::open() const try {
+    std::unique_ptr<SectionFile> bodyFile = stem_.empty() ? nullptr : SectionFile::open(stem_ + kBodyExtension);
+    std::unique_ptr<IndexFile> head = bodyFile ? IndexFile::open(stem_ + kHeadExtension) : nullptr;
+    if (!head) return std::nullopt;
+    std::string stamp;
+    IndexFile::Contents contents;
+    ArchiveReader(head->get(kEntrySection))(stamp, contents);
+    if (!stamp.empty() && stamp != stamp_) return std::nullopt;
+    std::unique_ptr<IndexFile> body = IndexFile::resume(std::move(bodyFile), std::move(contents));
+    if (!body) return std::nullopt;
+    if (!stamp.empty()) body->file().withdraw();
+    return Kept{std::move(head), std::move(body), stamp.empty()};
+} catch (const Error&) {
+    return std::nullopt;
 }
 
 std::unique_ptr<IndexFile> CacheEntry::create() const {
-    if (!path_.empty()) {
+    const fs::path folder = fs::path(stem_).parent_path();
+    if (!folder.empty()) {
         std::error_code ignored;
-        fs::create_directories(path_.parent_path().parent_path(), ignored);
-        mkdir(path_.parent_path().c_str(), 0700);
+        fs::create_directories(folder.parent_path(), ignored);
+        mkdir(folder.c_str(), 0700);
     }
-    return IndexFile::create(path_.parent_path());
+    return std::make_unique<IndexFile>(folder);
 }
 
-std::optional<std::string> CacheEntry::keep(IndexFile& index) const {
-    if (path_.empty()) return std::nullopt;
-    const Bytes size{index.bytesOnDisk()};
+std::optional<std::string> CacheEntry::keep(IndexFile& head, IndexFile& body) const {
+    // Another command that has the body is doing the same work, and will keep it.
+    auto failure = stem_.empty() || body.file().belongsToAnother() ? std::nullopt : store(head, body);
+    body.file().withdraw();
+    return failure;
+}
+
+std::optional<std::string> CacheEntry::store(IndexFile& head, IndexFile& body) const {
+    ArchiveWriter entry;
+    entry(stamp_, body.contents());
+    head.put(kEntrySection, entry.bytes());
+    head.seal();
+    const Bytes size{head.file().size() + body.file().size()};
     const Bytes limit = cacheLimit();
     if (size > limit) {
         return fmt::format(
@@ -104,12 +143,13 @@ std::optional<std::string> CacheEntry::keep(IndexFile& index) const {
             "HEAPSCAPE_CACHE_LIMIT.",
             formatBytes(size), formatBytes(limit));
     }
-    makeRoom(path_.parent_path(), raw(limit - size));
-    if (index.publish(path_)) return std::nullopt;
+    makeRoom(stem_, raw(limit - size));
+    if (body.file().share(stem_ + kBodyExtension) && head.file().share(stem_ + kHeadExtension))
+        return std::nullopt;
     return fmt::format(
         "The index cannot be kept in {}, so every command builds it again: make room there, or set "
         "XDG_CACHE_HOME.",
-        path_.parent_path().string());
+        fs::path(stem_).parent_path().string());
 }
 
 }  // namespace heapscape::analysis

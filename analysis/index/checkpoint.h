@@ -1,4 +1,5 @@
-// Everything that is known of a heap part-way through its stream, and how an index stores that.
+// Everything that is known of a heap part-way through its stream, and how an index stores that. A checkpoint
+// lets a command reach any instant without reading the stream from its start.
 #pragma once
 
 #include <functional>
@@ -20,11 +21,15 @@ struct Checkpoint {
     Instant at{};
     size_t nextSegment = 0;
     size_t liveBlocks = 0;
+
+    size_t parts() const;  // in which its blocks are stored, in address order
 };
 
-Checkpoint saveCheckpoint(IndexFile& index, HeapModel& model, size_t nextSegment);
+Checkpoint saveCheckpoint(IndexFile& index, const HeapModel& model, size_t nextSegment);
 // `model` must be blank.
 void loadCheckpoint(const IndexFile& index, const Checkpoint& checkpoint, HeapModel& model);
+void readCheckpointPart(const IndexFile& index, const Checkpoint& checkpoint, size_t part,
+                        std::vector<LiveBlock>& blocks);
 // Shows `visit` the blocks that start in `range`, the last one below it, and some of their neighbours.
 void visitCheckpointBlocks(const IndexFile& index, const Checkpoint& checkpoint, AddressRange range,
                            const std::function<void(std::span<const LiveBlock>)>& visit);

@@ -4,19 +4,19 @@ namespace heapscape::analysis {
 namespace {
 
 constexpr uint64_t kTileBytes = 4096;
-constexpr uint64_t kStretches = 64;
+constexpr uint64_t kStretches = 48;
 constexpr uint64_t kMostTilesOfBlock = 16;
 
 }  // namespace
 
 HoleMakerLog::HoleMakerLog(const StreamInfo& stream, size_t mostClaims)
-    : stretch_(stream.events() / kStretches + 1), mostClaims_(mostClaims) {
-    // Where every block votes, a quarter of the tiles tells enough, and a long pass stays quick.
-    constexpr uint64_t kLongStream = 1'000'000;
-    if (stream.stacks != StackMode::Sampled && stream.events() > kLongStream) droppedBits_ = 3;
-}
+    : first_(stream.firstEvent), everyBlockVotes_(stream.stacks != StackMode::Sampled), mostClaims_(mostClaims) {}
 
 void HoleMakerLog::release(const LiveBlock& block, double weight, EventNumber event) {
+    // Where every block votes, a quarter of the tiles tells enough, and a long pass stays quick.
+    constexpr uint64_t kLongStream = 1'000'000;
+    constexpr uint64_t kQuarter = 3;
+    if (everyBlockVotes_ && droppedBits_ < kQuarter && event - first_ > kLongStream) dropTiles(kQuarter);
     const AddressRange range = block.range();
     if (range.size() == Bytes{}) return;
     const uint64_t first = raw(range.begin) / kTileBytes;
@@ -31,7 +31,12 @@ void HoleMakerLog::release(const LiveBlock& block, double weight, EventNumber ev
         vote({tile, event, event, block.caller, block.stack},
              static_cast<float>(weight * static_cast<double>(bytes)));
     }
-    while (claims_.size() > mostClaims_ && droppedBits_ < UINT32_MAX) dropHalf();
+    if (claims_.size() > mostClaims_) makeRoom(event);
+}
+
+bool HoleMakerLog::inOneStretch(EventNumber earlier, EventNumber later, EventNumber now) const {
+    const auto shift = std::bit_width((now - first_) / (2 * kStretches));
+    return (later - first_) >> shift <= (earlier - first_) >> shift;
 }
 
 void HoleMakerLog::vote(const TileClaim& claim, float bytes) {
@@ -48,7 +53,7 @@ void HoleMakerLog::vote(const TileClaim& claim, float bytes) {
         holder.lead -= bytes;
     } else {
         holder.lead = std::min(bytes - holder.lead, kMostLead);
-        if (raw(claim.first) / stretch_ <= raw(held.first) / stretch_) {
+        if (inOneStretch(held.first, claim.first, claim.first)) {
             held = claim;
         } else {
             holder.claim = next;
@@ -57,8 +62,20 @@ void HoleMakerLog::vote(const TileClaim& claim, float bytes) {
     }
 }
 
-void HoleMakerLog::dropHalf() {
-    droppedBits_ = droppedBits_ << 1 | 1;
+void HoleMakerLog::makeRoom(EventNumber now) {
+    const std::vector<TileClaim> all = claims();
+    claims_.clear();
+    for (size_t i = 0; i < all.size(); ++i) {
+        const bool gaveWay = i + 1 < all.size() && all[i + 1].tile == all[i].tile &&
+                             inOneStretch(all[i].first, all[i + 1].first, now);
+        if (!gaveWay) claims_.push_back(all[i]);
+    }
+    dropTiles(droppedBits_);
+    while (claims_.size() > mostClaims_ / 4 * 3 && droppedBits_ < UINT32_MAX) dropTiles(droppedBits_ << 1 | 1);
+}
+
+void HoleMakerLog::dropTiles(uint64_t droppedBits) {
+    droppedBits_ = droppedBits;
     std::erase_if(claims_, [&](const TileClaim& claim) { return !isKept(claim.tile); });
     decltype(holders_) kept;
     for (uint32_t i = 0; i < claims_.size(); ++i)
@@ -66,10 +83,10 @@ void HoleMakerLog::dropHalf() {
     holders_ = std::move(kept);
 }
 
-std::vector<TileClaim> HoleMakerLog::finish() && {
-    std::stable_sort(claims_.begin(), claims_.end(),
-                     [](const TileClaim& a, const TileClaim& b) { return a.tile < b.tile; });
-    return std::move(claims_);
+std::vector<TileClaim> HoleMakerLog::claims() const {
+    std::vector<TileClaim> sorted = claims_;
+    std::ranges::stable_sort(sorted, {}, &TileClaim::tile);
+    return sorted;
 }
 
 const TileClaim* ClaimCursor::claimOn(Address address) {

@@ -1,8 +1,9 @@
 // Whose releases made the holes. For each 4 KiB tile of the address space, this keeps the stack that has
 // lately freed most of it, by a running majority vote that remembers one tile's worth of bytes.
 //
-// It stays small on any stream: a tile changes hands at most once in each 64th of the events, and when the
-// claims outgrow their limit, half of the tiles are dropped, by hash. So it is a fair sample of the tiles.
+// It stays small on any stream: a tile changes hands at most once in about each 64th of the events so far. When
+// the claims outgrow their limit, the early ones are joined by that measure too, and if that is not enough,
+// half of the tiles are dropped, by hash. So it is a fair sample of the tiles.
 #pragma once
 
 #include <span>
@@ -28,7 +29,9 @@ public:
     // The block stands for `weight` blocks.
     void release(const LiveBlock& block, double weight, EventNumber event);
     // By tile, then by event.
-    std::vector<TileClaim> finish() &&;
+    std::vector<TileClaim> claims() const;
+
+    void archive(auto& a) { a(droppedBits_, claims_, holders_); }
 
 private:
     struct Holder {
@@ -38,9 +41,12 @@ private:
 
     bool isKept(uint64_t tile) const { return (mix(tile) >> 32 & droppedBits_) == 0; }
     void vote(const TileClaim& claim, float bytes);
-    void dropHalf();
+    bool inOneStretch(EventNumber earlier, EventNumber later, EventNumber now) const;
+    void makeRoom(EventNumber now);
+    void dropTiles(uint64_t droppedBits);
 
-    uint64_t stretch_;  // in events
+    EventNumber first_;
+    bool everyBlockVotes_;
     size_t mostClaims_;
     uint64_t droppedBits_ = 0;
     std::vector<TileClaim> claims_;

@@ -1,62 +1,46 @@
-// An index is a file of named, compressed and checksummed sections, derived from one stream of a trace.
-//
-// It is written without a name and gets one in the cache folder only when it is whole, so an interrupted
-// pass leaves nothing behind. Sections are in this machine's byte order: an index is never shipped.
+// Named sections in a SectionFile. They are in this machine's byte order: an index is never shipped.
 #pragma once
 
-#include <filesystem>
 #include <map>
-#include <memory>
-#include <mutex>
-#include <span>
-#include <string>
-#include <vector>
+
+#include "analysis/index/section_file.h"
 
 namespace heapscape::analysis {
 
 class IndexFile {
 public:
-    // An empty index in `folder`, unless that is empty. Whenever its place cannot be written, or fills up, it
-    // moves on: to TMPDIR, to /tmp, and at last into memory.
-    static std::unique_ptr<IndexFile> create(const std::filesystem::path& folder);
-    // Null if there is no whole index at `path`.
+    // Says where the sections of one particular file are.
+    struct Contents {
+        uint64_t serial = 0;  // random, and also at the start of the file
+        uint64_t size = 0;
+        std::map<std::string, Section> sections;
+
+        void archive(auto& a) { a(serial, size, sections); }
+    };
+
+    // Empty, in `folder` if that can be written; see SectionFile.
+    explicit IndexFile(const std::filesystem::path& folder);
+    // Null if the contents are those of another file.
+    static std::unique_ptr<IndexFile> resume(std::unique_ptr<SectionFile> file, Contents contents);
+
+    // A sealed file ends with its own contents. open() gives null if there is no whole one at `path`.
+    void seal();
     static std::unique_ptr<IndexFile> open(const std::filesystem::path& path);
-    ~IndexFile();
 
-    // These three may be called from any thread. get() throws Error if the section is missing or damaged.
+    // These may be called from any thread. get() throws Error if the section is missing or damaged.
     void put(const std::string& name, std::span<const uint8_t> bytes);
-    bool has(const std::string& name) const;
     std::vector<uint8_t> get(const std::string& name) const;
+    Contents contents() const;
 
-    uint64_t bytesOnDisk() const;
-    // Gives the index its name, once nobody puts any more. False if that cannot be done; it stays usable
-    // either way.
-    bool publish(const std::filesystem::path& path);
+    SectionFile& file() { return *file_; }
 
 private:
-    struct Section {
-        uint64_t offset = 0;
-        uint64_t packedSize = 0;
-        uint64_t size = 0;
-    };
+    IndexFile(std::unique_ptr<SectionFile> file, Contents contents)
+        : file_(std::move(file)), contents_(std::move(contents)) {}
 
-    struct Footer {
-        Section contents;
-        uint64_t magic = 0;
-    };
-
-    IndexFile(int descriptor, std::filesystem::path path) : descriptor_(descriptor), path_(std::move(path)) {}
-    void moveToNextPlace();
-    uint64_t write(std::span<const uint8_t> bytes);  // returns their offset
-    Section append(std::span<const uint8_t> bytes);
-    std::vector<uint8_t> read(const Section& section) const;
-
-    int descriptor_;
-    std::filesystem::path path_;  // empty until published
-    mutable std::mutex mutex_;    // guards what follows
-    std::map<std::string, Section> sections_;
-    uint64_t end_ = 0;
-    std::vector<std::string> places_;  // that are left to try, the last first
+    std::unique_ptr<SectionFile> file_;
+    mutable std::mutex mutex_;  // guards the contents
+    Contents contents_;
 };
 
 }  // namespace heapscape::analysis

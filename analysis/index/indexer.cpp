@@ -2,8 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "analysis/base/parallel.h"
-#include "analysis/index/model_parts.h"
+#include "analysis/index/cache.h"
+#include "analysis/index/leavers.h"
+#include "analysis/index/pages_part.h"
+#include "analysis/index/premises.h"
+#include "analysis/index/zoom_builder.h"
+#include "analysis/state/batch_pipeline.h"
 #include "analysis/state/batch_reader.h"
 #include "formats/error.h"
 #include "formats/properties.h"
@@ -12,19 +16,25 @@
 namespace heapscape::analysis {
 namespace {
 
-// A checkpoint takes about 8 bytes a block, so this spacing keeps them to about 2 bytes an event.
-constexpr uint64_t kEventsPerCheckpointedBlock = 4;
+// A checkpoint takes about 4 bytes a block, so this spacing keeps them to about half a byte an event.
+constexpr uint64_t kEventsPerCheckpointedBlock = 8;
 constexpr uint64_t kLeastCheckpointEvents = 1'000'000;
 
-// Runs `read`, and turns damage into a sentence and a blank result.
-template <typename Read>
-auto despiteDamage(std::vector<std::string>& damage, const char* consequence, Read read) -> decltype(read()) {
-    try {
-        return read();
-    } catch (const Damage&) {
-        if (damage.empty() || damage.back() != consequence) damage.emplace_back(consequence);
-        return {};
-    }
+// The head of a finished stream's entry has the digest. That of a growing one has the others.
+constexpr const char* kDigestSection = "digest";
+constexpr const char* kBookmarkSection = "bookmark";
+constexpr const char* kPassSection = "pass";
+
+// Where a pass stopped, and what it had taken for granted.
+struct Bookmark {
+    Checkpoint checkpoint;
+    uint64_t premises = 0;
+};
+
+// Reading a stream's beginning means reading its ancestors, if it is a forked child.
+uint64_t eventsToRead(const TraceReader& reader, const StreamInfo& stream) {
+    const StreamInfo* parent = forkedFrom(reader, stream);
+    return stream.events() + (parent != nullptr ? parent->events() : 0);
 }
 
 Grouping groupingOf(const TraceReader& reader, const StreamInfo& stream) {
@@ -57,153 +67,241 @@ void inheritMappings(const TraceReader& reader, const StreamInfo& stream, HeapRa
     }
 }
 
-class Indexer {
+// Everything that a pass carries from one segment to the next.
+class Pass {
 public:
-    Indexer(const TraceReader& reader, const StreamInfo& stream, IndexFile& index,
-            const std::vector<IndexPart*>& parts, const Progress& progress)
+    Pass(const TraceReader& reader, const StreamInfo& stream, const SamplePlan& plan, Grouping grouping,
+         std::shared_ptr<IndexFile> index)
         : reader_(reader),
           stream_(stream),
-          index_(index),
-          parts_(parts),
-          progress_(progress),
+          plan_(plan),
+          index_(std::move(index)),
           layout_(reader.properties(), stream),
-          grouping_(groupingOf(reader, stream)),
-          model_{HeapState(releasesOf(reader.properties(), stream)), {}, HeapRanges(layout_, grouping_)},
-          ledger_(layout_, grouping_),
-          batches_(reader, stream.id),
-          timeline_(Bytes{property::number(stream.properties, property::kProbeBytes).value_or(0)}) {}
+          model_{HeapState(releasesOf(reader.properties(), stream)), {}, HeapRanges(layout_, grouping)},
+          totals_(stream, grouping, model_.tally, plan.cuts().size()),
+          pages_(reader, stream.id, plan, totals_, PageLedger(layout_, grouping), model_.ranges),
+          stacks_(stream, !plan.cuts().empty()),
+          zoom_(stream, *index_) {}
 
-    IndexedStream run() && {
-        const auto samples = despiteDamage(digest_.damage, kSamplesLost, [&] {
-            return samplesToSplit(reader_.pageSamples(stream_.id), stream_, layout_.pageSize());
-        });
-        begin(!samples.empty());
-        for (const PageSampleInfo& sample : samples) split(sample);
-        advanceTo(kEndOfStream);
-        finish();
-        return {std::move(digest_), std::move(model_)};
+    void begin() {
+        try {
+            if (!plan_.cuts().empty()) inheritMappings(reader_, stream_, model_.ranges);
+            model_.state.live() = baselineOf(reader_, stream_.id);
+        } catch (const Damage&) {
+            lostBaseline_ = true;
+        }
+        for (IndexPart* part : parts_) part->begin(model_.state.live().sorted());
+        start(0);
+        checkpoint();
     }
+
+    // Throws Error if the head is damaged.
+    void resume(const IndexFile& head, const Checkpoint& at) {
+        loadCheckpoint(head, at, model_);
+        ArchiveReader archive(head.get(kPassSection));
+        archive(checkpoints_, checkpointDue_);
+        for (IndexPart* part : parts_) part->resume(archive);
+        start(at.nextSegment);
+    }
+
+    Checkpoint save(IndexFile& head) const {
+        ArchiveWriter archive;
+        archive(checkpoints_, checkpointDue_);
+        for (const IndexPart* part : parts_) part->save(archive);
+        head.put(kPassSection, archive.bytes());
+        return saveCheckpoint(head, model_, nextSegment());
+    }
+
+    // Applies the segments below position `end`, as far as they can be read.
+    void advanceTo(size_t end, const Progress& progress, const Previews& previews) {
+        const std::vector<SegmentInfo>& segments = reader_.segments(stream_.id);
+        const auto report = [&](EventNumber reached) {
+            progress.update("Indexing", reached - stream_.firstEvent, stream_.events() + 1);
+        };
+        report(reached());
+        while (nextSegment() < end && !batches_->damage()) {
+            const auto due = std::ranges::lower_bound(segments, checkpointDue_, {}, &SegmentInfo::end);
+            batches_->advanceTo(std::min(end, static_cast<size_t>(due - segments.begin()) + 1), report);
+            if (reached() < checkpointDue_) continue;
+            checkpoint();
+            if (nextSegment() < segments.size() && previews.wanted && previews.wanted())
+                previews.show({index_, digest(true), {}, {}});
+        }
+    }
+
+    IndexedStream finish() && {
+        const std::vector<Instant>& cuts = plan_.cuts();
+        for (size_t cut = batches_->nextCut(); cut < cuts.size() && cuts[cut].event <= reached(); ++cut) {
+            for (IndexPart* part : parts_) part->reach(cut);
+        }
+        if (reached() != checkpoints_.back().at.event) checkpoint();
+        Digest whole = digest(false);
+        batches_.reset();
+        return {index_, std::move(whole), std::move(model_), {}};
+    }
+
+    size_t nextSegment() const { return batches_->nextSegment(); }
+    size_t liveBlocks() const { return model_.state.live().size(); }
+    bool metDamage() const { return lostBaseline_ || batches_->damage(); }
+    IndexFile& index() { return *index_; }
 
 private:
-    static constexpr const char* kSamplesLost = "Page samples are damaged, and were left out.";
+    EventNumber reached() const { return model_.tally.summary().end.event; }
 
-    void begin(bool hasSamples) {
-        model_.state.live() =
-            despiteDamage(digest_.damage,
-                          "The blocks that were live at the beginning are damaged, and were left out.", [&] {
-                              if (hasSamples) inheritMappings(reader_, stream_, model_.ranges);
-                              return baselineOf(reader_, stream_.id);
-                          });
-        const std::vector<LiveBlock>& baseline = model_.state.live().sorted();
-        parts_.push_back(&totalsPart_);
-        if (hasSamples) parts_.insert(parts_.end(), {&ledgerPart_, &rangesPart_});
-        parts_.push_back(&profiler_.emplace(stream_, hasSamples));
-        for (IndexPart* part : parts_) part->begin(stream_, baseline, index_);
-        sampled_ = model_.tally.summary().begin;
-        digest_.checkpoints.push_back(saveCheckpoint(index_, model_, 0));
+    void start(size_t segment) {
+        std::vector<BatchPipeline::Consumer> consumers;
+        for (IndexPart* part : parts_)
+            consumers.push_back({std::bind_front(&IndexPart::apply, part), std::bind_front(&IndexPart::reach, part)});
+        consumers[1].after = 0;  // the pages follow the totals
+        consumers.push_back({.apply = [this](const Batch& batch) { storeLeavers(*index_, batch); }, .inOrder = false});
+        batches_.emplace(reader_, stream_.id, BatchPipeline::Route{segment, plan_.cuts()}, model_.state,
+                         std::move(consumers));
     }
 
-    void advanceTo(Instant limit) {
-        while (const Batch* batch = batches_.next(model_.state, limit)) {
-            progress_.update("Indexing", batch->first - stream_.firstEvent, stream_.events());
-            share(*batch);
-            checkpointIfDue();
-        }
+    void checkpoint() {
+        for (IndexPart* part : parts_) part->flush();
+        checkpoints_.push_back(saveCheckpoint(*index_, model_, nextSegment()));
+        const uint64_t held = liveBlocks() + model_.tally.groups().size() * 16;
+        checkpointDue_ = reached() + std::max(kLeastCheckpointEvents, kEventsPerCheckpointedBlock * held);
     }
 
-    void share(const Batch& batch) {
-        constexpr size_t kWorthThreads = 10'000;
-        if (batch.events.size() >= kWorthThreads)
-            return inParallel(parts_.size(), [&](size_t number) { parts_[number]->apply(batch); });
-        for (IndexPart* part : parts_) part->apply(batch);
-    }
-
-    void checkpointIfDue() {
-        const uint64_t held = model_.state.live().size() + model_.tally.groups().size() * 16;
-        const uint64_t spacing = std::max(kLeastCheckpointEvents, kEventsPerCheckpointedBlock * held);
-        const auto nextSegment = batches_.nextSegment();
-        if (nextSegment &&
-            model_.tally.summary().end.event - digest_.checkpoints.back().at.event >= spacing) {
-            digest_.checkpoints.push_back(saveCheckpoint(index_, model_, *nextSegment));
-        }
-    }
-
-    // The process ran on while its pages were walked. Pages that joined the heap meanwhile look foreign at
-    // the walk's beginning, and pages that left it do at its end, so the end with fewer of those is taken.
-    void split(const PageSampleInfo& info) {
-        const std::optional<PageSample> sample = despiteDamage(digest_.damage, kSamplesLost, [&] {
-            return std::optional(reader_.readPageSample(stream_.id, info));
-        });
-        if (!sample) return;
-        std::optional<SplitPoint> best;
-        PageAccount bestAccount;
-        for (const EventNumber event : {info.event, info.endEvent}) {
-            const Instant at{std::max(std::min(event, stream_.endEvent), sampled_.event),
-                             std::max(info.time, sampled_.time)};
-            if (best && best->at == at) break;
-            advanceTo(sampled_ = at);
-            if (model_.tally.summary().end.event < at.event) break;
-            progress_.update("Indexing", at.event - stream_.firstEvent, stream_.events() + 1);
-            PageAccount account = ledger_.account(model_.ranges, *sample);
-            const ResidentSplit parts = splitOf(account, info.anonymous, model_.tally.metadata());
-            if (best && best->split.outsideMalloc <= parts.outsideMalloc) break;
-            best = {at, info, parts, model_.tally.live()};
-            for (const OwnSpan& span : model_.ranges.own().account(*sample)) {
-                if (span.mapping.kind == OwnMappingKind::ThreadStack) best->threadStacks += span.anonymous;
-            }
-            best->threadStacks = std::min(best->threadStacks, parts.outsideMalloc);
-            bestAccount = std::move(account);
-        }
-        if (!best) return;
-        if (sample->detail) best->sharedMemory = residentIn(*sample->detail, Backing::SharedMemory);
-        timeline_.addSplit(*best, bestAccount);
-    }
-
-    void finish() {
-        for (IndexPart* part : parts_) part->finish();
-        Summary& summary = digest_.summary = model_.tally.summary();
-        summary.peakResident = timeline_.peakResident();
-        digest_.timeline = std::move(timeline_).finish();
-        digest_.stackProfiles = profiler_->takeProfiles();
-        digest_.tileClaims = profiler_->takeClaims();
-        if (const auto damage = batches_.damage()) {
-            digest_.damage.push_back(fmt::format("The events from {} on cannot be read ({}).",
-                                                 formatCount(raw(summary.end.event)), *damage));
-        } else if (summary.end.event < stream_.endEvent) {
-            digest_.damage.push_back(
-                fmt::format("The events from {} on are missing from the file.", raw(summary.end.event)));
+    Digest digest(bool isPreview) const {
+        Digest digest;
+        digest.isPreview = isPreview;
+        digest.checkpoints = checkpoints_;
+        for (const IndexPart* part : parts_) part->describe(digest);
+        if (lostBaseline_)
+            digest.damage.emplace_back("The blocks that were live at the beginning are damaged, and were left out.");
+        Instant& end = digest.summary.end;
+        if (!digest.timeline.splits.empty()) end.time = std::max(end.time, digest.timeline.splits.back().at.time);
+        if (isPreview) return digest;
+        if (end.event == stream_.endEvent && !batches_->damage()) {
+            end.time = std::max(end.time, stream_.endTime);
         } else {
-            summary.end.time = std::max(summary.end.time, stream_.endTime);
+            digest.damage.push_back(fmt::format("The events from {} on cannot be read ({}).",
+                                                formatCount(raw(end.event)),
+                                                batches_->damage().value_or("they are missing from the file")));
         }
-        if (!digest_.timeline.splits.empty())
-            summary.end.time = std::max(summary.end.time, digest_.timeline.splits.back().at.time);
-        progress_.update("Indexing", 1, 1);
+        return digest;
     }
 
     const TraceReader& reader_;
     const StreamInfo& stream_;
-    IndexFile& index_;
-    std::vector<IndexPart*> parts_;  // the caller's, then those below
-    const Progress& progress_;
-    HeapLayout layout_;
-    Grouping grouping_;
+    const SamplePlan& plan_;
+    const std::shared_ptr<IndexFile> index_;
+    const HeapLayout layout_;
     HeapModel model_;
-    PageLedger ledger_;
-    BatchReader batches_;
-    TimelineBuilder timeline_;
-    Digest digest_;
-    TotalsPart totalsPart_{grouping_, model_.tally, timeline_, digest_.clock};
-    PagesPart<PageLedger> ledgerPart_{ledger_};
-    PagesPart<HeapRanges> rangesPart_{model_.ranges};
-    std::optional<StackProfiler> profiler_;
-    Instant sampled_;  // how far the page samples have taken the pass
+    TotalsPart totals_;
+    PagesPart pages_;
+    StackProfiler stacks_;
+    map::ZoomBuilder zoom_;
+    const std::array<IndexPart*, 4> parts_{&totals_, &pages_, &stacks_, &zoom_};
+    std::vector<Checkpoint> checkpoints_;
+    EventNumber checkpointDue_;
+    bool lostBaseline_ = false;
+    std::optional<BatchPipeline> batches_;  // last, because its threads use all of the above
 };
+
+// Starts a pass from what the cache has, and leaves there what the next one can start from.
+class Indexer {
+public:
+    Indexer(const TraceReader& reader, const StreamInfo& stream, const CacheEntry& entry)
+        : reader_(reader),
+          stream_(stream),
+          entry_(entry),
+          grouping_(groupingOf(reader, stream)),
+          plan_(reader, stream, beginningOf(stream), HeapLayout(reader.properties(), stream).pageSize()) {}
+
+    IndexedStream run(std::optional<CacheEntry::Kept> kept, const Progress& progress, const Previews& previews) {
+        std::unique_ptr<Pass> pass = kept && kept->ofGrowingTrace ? resume(*kept) : nullptr;
+        kept.reset();
+        if (!pass) {
+            pass = std::make_unique<Pass>(reader_, stream_, plan_, grouping_, entry_.create());
+            pass->begin();
+        }
+        std::optional<std::string> whyNotKept;
+        if (entry_.isWorthKeeping() && entry_.traceIsGrowing()) {
+            const size_t from = pass->nextSegment();
+            pass->advanceTo(settledSegments(reader_, stream_, plan_), progress, previews);
+            if (isWorthABookmark(*pass, from)) whyNotKept = keepBookmark(*pass);
+            pass->index().file().withdraw();
+        }
+        pass->advanceTo(reader_.segments(stream_.id).size(), progress, previews);
+        IndexedStream indexed = std::move(*pass).finish();
+        indexed.whyNotKept = entry_.isWorthKeeping() && !entry_.traceIsGrowing() ? keepDigest(indexed) : whyNotKept;
+        progress.update("Indexing", 1, 1);
+        return indexed;
+    }
+
+private:
+    uint64_t premisesAt(size_t segment) const { return premisesOf(reader_, stream_, grouping_, plan_, segment); }
+
+    std::unique_ptr<Pass> resume(CacheEntry::Kept& kept) const try {
+        Bookmark bookmark;
+        ArchiveReader(kept.head->get(kBookmarkSection))(bookmark);
+        const size_t segment = bookmark.checkpoint.nextSegment;
+        if (segment > reader_.segments(stream_.id).size() || bookmark.premises != premisesAt(segment)) return nullptr;
+        auto pass = std::make_unique<Pass>(reader_, stream_, plan_, grouping_, std::move(kept.body));
+        pass->resume(*kept.head, bookmark.checkpoint);
+        return pass;
+    } catch (const Error&) {
+        return nullptr;
+    }
+
+    // Saving a live block takes about as long as reading an event again, and an idle process's segment has a
+    // page sample to split.
+    bool isWorthABookmark(const Pass& pass, size_t from) const {
+        constexpr size_t kManySegments = 16;
+        const std::vector<SegmentInfo>& segments = reader_.segments(stream_.id);
+        const size_t to = pass.nextSegment();
+        if (to == from || pass.metDamage()) return false;
+        return from == 0 || to - from >= kManySegments ||
+               segments[to - 1].end() - segments[from].first >= pass.liveBlocks();
+    }
+
+    std::optional<std::string> keepBookmark(Pass& pass) const try {
+        const auto head = entry_.create();
+        ArchiveWriter archive;
+        archive(Bookmark{pass.save(*head), premisesAt(pass.nextSegment())});
+        head->put(kBookmarkSection, archive.bytes());
+        return entry_.keep(*head, pass.index());
+    } catch (const Damage&) {
+        return std::nullopt;  // A rolling window has moved on, so nobody could go on from here.
+    }
+
+    std::optional<std::string> keepDigest(const IndexedStream& indexed) const {
+        const auto head = entry_.create();
+        ArchiveWriter archive;
+        archive(indexed.digest);
+        head->put(kDigestSection, archive.bytes());
+        return entry_.keep(*head, *indexed.index);
+    }
+
+    const TraceReader& reader_;
+    const StreamInfo& stream_;
+    const CacheEntry& entry_;
+    const Grouping grouping_;
+    const SamplePlan plan_;
+};
+
+std::optional<Digest> digestIn(const IndexFile& head) try {
+    Digest digest;
+    ArchiveReader(head.get(kDigestSection))(digest);
+    return digest;
+} catch (const Error&) {
+    return std::nullopt;
+}
 
 }  // namespace
 
-IndexedStream indexStream(const TraceReader& reader, const StreamInfo& stream, IndexFile& index,
-                          const std::vector<IndexPart*>& parts, const Progress& progress) {
-    return Indexer(reader, stream, index, parts, progress).run();
+IndexedStream indexStream(const TraceReader& reader, const StreamInfo& stream, const Progress& progress,
+                          const Previews& previews) {
+    const CacheEntry entry(reader, fmt::format("stream {}", raw(stream.id)), eventsToRead(reader, stream));
+    std::optional<CacheEntry::Kept> kept = entry.open();
+    if (kept && !kept->ofGrowingTrace) {
+        if (std::optional<Digest> digest = digestIn(*kept->head)) return {std::move(kept->body), std::move(*digest), {}, {}};
+    }
+    return Indexer(reader, stream, entry).run(std::move(kept), progress, previews);
 }
 
 }  // namespace heapscape::analysis

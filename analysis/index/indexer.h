@@ -1,35 +1,30 @@
-// The single pass over a stream, which writes its checkpoints and works out its totals and series.
+// The single pass over a stream, which writes its checkpoints and zoom levels, and works out its totals and
+// series. Every command uses the same index.
+//
+// While the trace is being written, the pass leaves a bookmark in the cache: all of its own state, at the last
+// point up to which nothing can change any more (premises.h). The next pass goes on from there.
 #pragma once
 
 #include "analysis/base/progress.h"
-#include "analysis/index/checkpoint.h"
-#include "analysis/index/index_part.h"
-#include "analysis/index/stack_profile.h"
-#include "analysis/index/timeline.h"
+#include "analysis/index/digest.h"
 #include "formats/store/trace_reader.h"
 
 namespace heapscape::analysis {
 
-// The part of an index that is held in memory.
-struct Digest {
-    Summary summary;
-    Timeline timeline;
-    Clock clock;
-    std::vector<StackProfile> stackProfiles;
-    std::vector<TileClaim> tileClaims;
-    std::vector<Checkpoint> checkpoints;  // the first is at the beginning
-    std::vector<std::string> damage;      // a sentence for each thing that could not be read
-
-    void save(IndexFile& index);
-    static Digest load(const IndexFile& index);
-};
-
 struct IndexedStream {
+    std::shared_ptr<IndexFile> index;
     Digest digest;
-    HeapModel atEnd;
+    std::optional<HeapModel> atEnd;         // if a pass has just left it
+    std::optional<std::string> whyNotKept;  // a sentence for the user
 };
 
-IndexedStream indexStream(const TraceReader& reader, const StreamInfo& stream, IndexFile& index,
-                          const std::vector<IndexPart*>& parts, const Progress& progress);
+// At each checkpoint, the pass asks whether the index so far is wanted.
+struct Previews {
+    std::function<bool()> wanted{};
+    std::function<void(IndexedStream)> show{};
+};
+
+IndexedStream indexStream(const TraceReader& reader, const StreamInfo& stream, const Progress& progress,
+                          const Previews& previews);
 
 }  // namespace heapscape::analysis

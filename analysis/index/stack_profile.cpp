@@ -1,5 +1,7 @@
 #include "analysis/index/stack_profile.h"
 
+#include "analysis/index/digest.h"
+
 namespace heapscape::analysis {
 namespace {
 
@@ -20,25 +22,48 @@ StackProfiler::StackProfiler(const StreamInfo& stream, bool followsHoles)
         smallWeights_[size] = 1 / sampling_.probability(Bytes{size});
 }
 
-void StackProfiler::begin(const StreamInfo&, std::span<const LiveBlock> baseline, IndexFile&) {
+void StackProfiler::begin(std::span<const LiveBlock> baseline) {
     for (const LiveBlock& block : baseline) {
         if (counts(block.stack)) add(block);
     }
 }
 
+// Few blocks have a stack, so their ends are found from their allocations, and put in order by a bitmap.
 void StackProfiler::apply(const Batch& batch) {
+    ends_.assign(batch.events.size() / 64 + 1, 0);
+    for (const uint32_t at : batch.allocations) {
+        if (!counts(batch.events[at].stack)) continue;
+        add(batch.blockAt(at));
+        if (const uint32_t end = batch.endedAt[at]; end != Batch::kSurvives && batch.makerOfEnded(end) == at)
+            ends_[end / 64] |= uint64_t{1} << end % 64;
+    }
     const auto remove = [&](const LiveBlock& block, uint32_t at) {
         if (!counts(block.stack)) return;
         --profileOf(block).neverFreed;
         if (followsHoles_) holes_.release(block, weightOf(block), batch.first + at);
     };
-    Endings endings(batch);
-    for (const uint32_t at : batch.allocations) {
-        if (!counts(batch.events[at].stack)) continue;
-        endings.before(at + 1, remove);
-        add(batch.blockAt(at));
+    auto departure = batch.departures.begin();
+    auto lost = batch.displaced.begin();
+    const auto removeUnpairedBefore = [&](uint32_t end) {
+        for (; departure != batch.departures.end() && departure->at < end; ++departure)
+            remove(departure->block, departure->at);
+        for (; lost != batch.displaced.end() && lost->at < end; ++lost) {
+            if (batch.madeHere(lost->block)) remove(lost->block, lost->at);
+        }
+    };
+    for (uint32_t word = 0; word < ends_.size(); ++word) {
+        for (uint64_t bits = ends_[word]; bits != 0; bits &= bits - 1) {
+            const uint32_t at = word * 64 + static_cast<uint32_t>(std::countr_zero(bits));
+            removeUnpairedBefore(at);
+            remove(batch.blockAt(batch.makerOfEnded(at)), at);
+        }
     }
-    endings.before(UINT32_MAX, remove);
+    removeUnpairedBefore(UINT32_MAX);
+}
+
+void StackProfiler::describe(Digest& digest) const {
+    digest.stackProfiles = profiles_;
+    digest.tileClaims = holes_.claims();
 }
 
 StackProfile& StackProfiler::profileOf(const LiveBlock& block) {

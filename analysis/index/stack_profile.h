@@ -23,11 +23,11 @@ class StackProfiler : public IndexPart {
 public:
     StackProfiler(const StreamInfo& stream, bool followsHoles);
 
-    std::string name() const override { return "stacks"; }
-    void begin(const StreamInfo& stream, std::span<const LiveBlock> baseline, IndexFile& index) override;
+    void begin(std::span<const LiveBlock> baseline) override;
+    void resume(ArchiveReader& archive) override { archive(holes_, profiles_, positions_); }
     void apply(const Batch& batch) override;
-    std::vector<StackProfile> takeProfiles() { return std::move(profiles_); }
-    std::vector<TileClaim> takeClaims() { return std::move(holes_).finish(); }
+    void save(ArchiveWriter& archive) const override { archive(holes_, profiles_, positions_); }
+    void describe(Digest& digest) const override;
 
 private:
     bool counts(StackId stack) const { return stack != StackId::None || byCaller_; }
@@ -42,6 +42,7 @@ private:
     std::array<double, 1024> smallWeights_{};  // by size
     std::vector<StackProfile> profiles_;
     tsl::robin_map<uint64_t, uint32_t, MixedHash> positions_;
+    std::vector<uint64_t> ends_;  // a bit for each event of a batch; only for its memory
 };
 
 }  // namespace heapscape::analysis

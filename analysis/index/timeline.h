@@ -38,10 +38,12 @@ struct GroupSeries {
     GroupId id = GroupId::None;
     std::vector<Point> points;
     std::vector<ResidentPoint> resident;
+
+    void archive(auto& a) { a(id, points, resident); }
 };
 
 struct Timeline {
-    // The beginning, about a thousand at even intervals of events, and more where events are sparse in time.
+    // The beginning, one or two thousand at even intervals of events, and more where events are sparse.
     std::vector<LivePoint> live;
     std::vector<KernelPoint> kernel;  // the kernel's totals; thinning keeps the peaks
     std::vector<SplitPoint> splits;   // one for each page sample, or a few thousand of them; empty if none
@@ -51,6 +53,8 @@ struct Timeline {
     const LivePoint& pointBefore(EventNumber event) const;
     // Null if there is none.
     const SplitPoint* splitNearest(Instant instant) const;
+
+    void archive(auto& a) { a(live, kernel, splits, groups); }
 };
 
 }  // namespace heapscape::analysis

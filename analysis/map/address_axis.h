@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/map/zoom_format.h"
+#include "analysis/index/zoom_format.h"
 
 namespace heapscape::map {
 

@@ -2,17 +2,10 @@
 
 #include <cmath>
 
-#include "analysis/map/zoom_builder.h"
 #include "formats/error.h"
 
 namespace heapscape::map {
 namespace {
-
-analysis::Heap indexed(std::shared_ptr<const TraceReader> reader, StreamId stream,
-                       const analysis::Progress& progress) {
-    ZoomBuilder builder;
-    return {std::move(reader), stream, progress, {&builder}};
-}
 
 // The break only moves at its top, so it is widest when the process is largest.
 std::optional<AddressRange> breakHeapOf(const analysis::Heap& heap) {
@@ -36,10 +29,13 @@ OffsetRange Viewport::offsets() const {
 
 HeapMap::HeapMap(std::shared_ptr<const TraceReader> reader, StreamId stream,
                  const analysis::Progress& progress, const std::vector<std::string>& skipFrames)
-    : heap_(indexed(std::move(reader), stream, progress)),
-      zoom_(ZoomSummary::unpack(heap_.index().get(kSummaryPart))),
-      addresses_(zoom_.firstUses, breakHeapOf(heap_)),
-      time_(zoom_, heap_.stream()),
+    : HeapMap(analysis::Heap(std::move(reader), stream, progress), skipFrames) {}
+
+HeapMap::HeapMap(analysis::Heap heap, const std::vector<std::string>& skipFrames)
+    : heap_(std::move(heap)),
+      addresses_(zoom().firstUses, breakHeapOf(heap_)),
+      time_(zoom(), heap_.stream().startTime,
+            heap_.isPreview() ? heap_.summary().end.time : heap_.stream().endTime),
       skipFrames_(skipFrames) {}
 
 HeapMap::~HeapMap() = default;

@@ -1,4 +1,4 @@
-// A stream, indexed with zoom levels, and the two axes on which it is drawn. Safe for any thread.
+// An indexed stream, and the two axes on which it is drawn. Safe for any thread.
 #pragma once
 
 #include "analysis/map/address_axis.h"
@@ -25,13 +25,14 @@ class HeapMap {
 public:
     HeapMap(std::shared_ptr<const TraceReader> reader, StreamId stream, const analysis::Progress& progress,
             const std::vector<std::string>& skipFrames = {});
+    HeapMap(analysis::Heap heap, const std::vector<std::string>& skipFrames);
     HeapMap(const HeapMap&) = delete;
     HeapMap& operator=(const HeapMap&) = delete;
     ~HeapMap();
 
     const analysis::Heap& heap() const { return heap_; }
     const analysis::Sites& sites() const;  // found on first use
-    const ZoomSummary& zoom() const { return zoom_; }
+    const ZoomSummary& zoom() const { return heap_.zoom(); }
     const AddressAxis& addresses() const { return addresses_; }
     const TimeAxis& time() const { return time_; }
 
@@ -40,7 +41,6 @@ public:
 
 private:
     analysis::Heap heap_;
-    ZoomSummary zoom_;
     AddressAxis addresses_;
     TimeAxis time_;
     std::vector<std::string> skipFrames_;

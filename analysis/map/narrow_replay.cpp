@@ -1,6 +1,7 @@
 #include "analysis/map/narrow_replay.h"
 
 #include "analysis/index/checkpoint.h"
+#include "analysis/index/leavers.h"
 #include "formats/store/segment_cursor.h"
 
 namespace heapscape::map {
@@ -25,7 +26,7 @@ void visitBatchesTouching(const HeapMap& map, AddressRange range, EventNumber be
         const size_t batch = map.zoom().batchAt(now);
         const EventNumber first = std::exchange(now, std::min(end, map.zoom().endOfBatch(batch)));
         const bool whole = first == map.zoom().batches[batch] && now == map.zoom().endOfBatch(batch);
-        if (whole && !TouchedPages(map.heap().index().get(touchedPart(batch))).mayOverlap(range)) continue;
+        if (whole && !loadTouchedPages(map.heap().index(), first).mayOverlap(range)) continue;
         if (stored.events.empty() || stored.info.end() <= first) {
             const size_t position = reader.findSegment(stream, first);
             if (position == reader.segments(stream).size()) throwChangedTrace(reader);

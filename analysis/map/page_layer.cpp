@@ -2,8 +2,9 @@
 #include <cstring>
 #include <future>
 
+#include "analysis/index/index_file.h"
 #include "analysis/map/layers.h"
-#include "formats/store/segment_cursor.h"
+#include "analysis/map/stored_batches.h"
 
 namespace heapscape::map {
 namespace {
@@ -123,13 +124,9 @@ void fillFromLevel(const HeapMap& map, size_t level, Raster& raster, const analy
 void fillFromPages(const HeapMap& map, Raster& raster, const analysis::Progress& progress) {
     const std::vector<EventNumber>& batches = map.zoom().batches;
     if (batches.empty()) return fillFromLevel(map, 0, raster, progress);
-    size_t batch = map.zoom().batchAt(raster.instants.front().event);
-    const TraceReader& reader = map.heap().reader();
-    const StreamId stream = map.heap().stream().id;
-    SegmentCursor segments(reader, stream, reader.findSegment(stream, batches[batch]),
-                           reader.findSegment(stream, raster.instants.back().event) + 1);
+    const size_t first = map.zoom().batchAt(raster.instants.front().event);
     RowSums sums(raster.rows);
-    LevelCursor(map, 0, batches[batch], raster.rows, sums, progress).advanceTo(batches[batch]);
+    LevelCursor(map, 0, batches[first], raster.rows, sums, progress).advanceTo(batches[first]);
 
     AxisCursor axis(map.addresses());
     size_t column = 0;
@@ -137,27 +134,37 @@ void fillFromPages(const HeapMap& map, Raster& raster, const analysis::Progress&
         for (; column < raster.columns() && raster.instants[column].event <= now; ++column)
             copyLive(sums, raster, column);
     };
-    Pairer pairer(releasesOf(reader.properties(), map.heap().stream()));
-    Pairing pairing;
-    const Segment* segment = nullptr;
-    for (; batch < batches.size() && column < raster.columns(); ++batch) {
-        progress.update("Drawing", column, raster.columns());
-        const EventNumber first = batches[batch];
-        if (first >= raster.instants.back().event) break;
-        const EventNumber end = map.zoom().endOfBatch(batch);
-        while (segment == nullptr || segment->info.end() < end) {
-            segment = segments.next();
-            if (segment == nullptr) throwChangedTrace(reader);
+    // A column's picture does not depend on the order of the changes since the one before.
+    const auto draw = [&](const StoredBatch& batch) {
+        const std::span<const Event> events = batch.events;
+        const auto change = [&](Address address, Bytes size, uint64_t weight) {
+            sums.add(axis.offsetsOf(rangeOf(address, size)), weight);
+        };
+        auto allocation = batch.allocations.begin();
+        auto paired = batch.paired.begin();
+        auto leaver = batch.leavers.begin();
+        for (uint32_t begin = 0; begin < events.size();) {
+            drawUpTo(batch.first + begin);
+            if (column == raster.columns()) return;
+            const auto end =
+                static_cast<uint32_t>(std::min(raster.instants[column].event - batch.first, events.size()));
+            for (; allocation != batch.allocations.end() && *allocation < end; ++allocation) {
+                if (batch.endedAt[*allocation] >= end) change(events[*allocation].returned, events[*allocation].size, 1);
+            }
+            for (; paired != batch.paired.end() && *paired < end; ++paired) {
+                if (const uint32_t made = batch.makerOfEnded(*paired); made < begin)
+                    change(events[made].returned, events[made].size, RowSums::kRemove);
+            }
+            for (; leaver != batch.leavers.end() && leaver->at < end; ++leaver) {
+                const analysis::LiveBlock& block = leaver->block;
+                if (block.inherited || block.born() < batch.first + begin)
+                    change(block.address, block.size, RowSums::kRemove);
+            }
+            begin = end;
         }
-        if (segment->info.first > first) throwChangedTrace(reader);
-        const auto events = std::span(segment->events).subspan(first - segment->info.first, end - first);
-        const Blob leavers = map.heap().index().get(leaversPart(batch));
-        pairer.pair(events, pairing);
-        walkChanges(
-            pairing, unpackLeavers(events, leavers), [&](uint32_t index) { drawUpTo(first + index); },
-            [&](AddressRange range) { sums.add(axis.offsetsOf(range), RowSums::kRemove); },
-            [&](AddressRange range, const Event&) { sums.add(axis.offsetsOf(range)); });
-    }
+    };
+    const size_t last = map.zoom().batchAt(raster.instants.back().event);
+    visitStoredBatches(map, {.first = first, .end = last + 1, .inOrder = draw}, progress);
     drawUpTo(EventNumber{UINT64_MAX});
 }
 

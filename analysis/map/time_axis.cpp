@@ -26,13 +26,13 @@ double interpolate(const std::vector<Instant>& clock, double value, Coordinate f
 
 }  // namespace
 
-TimeAxis::TimeAxis(const ZoomSummary& summary, const StreamInfo& stream) {
-    clock_.push_back({summary.first, stream.startTime});
+TimeAxis::TimeAxis(const ZoomSummary& summary, Nanoseconds startTime, Nanoseconds endTime) {
+    clock_.push_back({summary.first, startTime});
     const auto add = [&](EventNumber event, Nanoseconds time) {
         clock_.push_back({std::max(event, clock_.back().event), std::max(time, clock_.back().time)});
     };
     for (const Instant& point : summary.clock) add(point.event, point.time);
-    add(summary.end, stream.endTime);
+    add(summary.end, endTime);
 }
 
 double TimeAxis::begin(Across across) const {

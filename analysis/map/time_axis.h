@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "analysis/map/zoom_format.h"
+#include "analysis/index/zoom_format.h"
 #include "formats/stream.h"
 
 namespace heapscape::map {
@@ -13,7 +13,7 @@ enum class Across : uint8_t { Events, Time };
 
 class TimeAxis {
 public:
-    TimeAxis(const ZoomSummary& summary, const StreamInfo& stream);
+    TimeAxis(const ZoomSummary& summary, Nanoseconds startTime, Nanoseconds endTime);
 
     bool hasClock() const { return clock_.back().time > clock_.front().time; }
     // The whole stream. It is never empty.

@@ -92,15 +92,18 @@ std::vector<IdleSpan> takeTables(std::vector<IdleSpan>& idle, Bytes huge) {
 }  // namespace
 
 inline PageLedger::Page& PageLedger::page(uint64_t number) {
-    std::unique_ptr<Chunk>& chunk = chunks_[number / kChunkPages];
-    if (!chunk) chunk = std::make_unique<Chunk>();
-    return (*chunk)[number % kChunkPages];
+    auto position = positions_.find(number / kChunkPages);
+    if (position == positions_.end()) [[unlikely]] {
+        position = positions_.emplace(number / kChunkPages, static_cast<uint32_t>(chunks_.size())).first;
+        chunks_.emplace_back();
+    }
+    return chunks_[position->second][number % kChunkPages];
 }
 
 bool PageLedger::holdsBlock(Address address) const {
     const uint64_t number = layout_.pageOf(address);
-    const auto chunk = chunks_.find(number / kChunkPages);
-    return chunk != chunks_.end() && (*chunk->second)[number % kChunkPages].occupied != 0;
+    const auto position = positions_.find(number / kChunkPages);
+    return position != positions_.end() && chunks_[position->second][number % kChunkPages].occupied != 0;
 }
 
 Bytes PageLedger::scaledSize(const LiveBlock& block) const {
@@ -156,7 +159,7 @@ void PageLedger::apply(const Batch& batch) {
 
 PageAccount PageLedger::account(const HeapRanges& ranges, const PageSample& sample) const {
     std::vector<std::pair<uint64_t, const Chunk*>> chunks;
-    for (const auto& [number, chunk] : chunks_) chunks.emplace_back(number, chunk.get());
+    for (const auto& [number, position] : positions_) chunks.emplace_back(number, &chunks_[position]);
     std::sort(chunks.begin(), chunks.end());
 
     const RegionSample regions = layout_.sample();

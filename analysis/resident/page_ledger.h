@@ -3,7 +3,6 @@
 #pragma once
 
 #include <array>
-#include <memory>
 
 #include "analysis/resident/page_account.h"
 
@@ -17,6 +16,8 @@ public:
     void apply(const Batch& batch);
 
     PageAccount account(const HeapRanges& ranges, const PageSample& sample) const;
+
+    void archive(auto& a) { a(chunks_, positions_, insides_, scaledLive_); }
 
 private:
     static constexpr uint64_t kChunkPages = 64;
@@ -44,7 +45,8 @@ private:
 
     HeapLayout layout_;
     Grouping grouping_;
-    tsl::robin_map<uint64_t, std::unique_ptr<Chunk>, MixedHash> chunks_;
+    std::vector<Chunk> chunks_;
+    tsl::robin_map<uint64_t, uint32_t, MixedHash> positions_;  // in chunks_, by a chunk's number
     std::map<Address, Inside> insides_;  // by the block's address
     Bytes scaledLive_{};                 // kept only where regions were sampled
 };

@@ -33,6 +33,8 @@ public:
     }
     const std::vector<Instant>& ticks() const { return ticks_; }
 
+    void archive(auto& a) { a(ticks_, resolution_); }
+
 private:
     std::vector<Instant> ticks_;  // one for each event number at most
     Nanoseconds resolution_{};

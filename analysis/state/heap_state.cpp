@@ -26,58 +26,62 @@ void putInOrder(std::vector<Departure>& departures) {
     }
 }
 
+void displace(Batch& batch, const LiveBlock& block, uint32_t at) {
+    batch.displaced.push_back({block, at});
+    if (batch.madeHere(block)) {
+        batch.endedAt[block.born() - batch.first] = at;
+    } else {
+        batch.departures.push_back({block, at});
+    }
+}
+
 }  // namespace
 
-// Older blocks leave before any survivor comes, since a survivor may have taken the address of one.
 const Batch& HeapState::apply(EventNumber first, std::span<const Event> events, std::span<const Note> notes) {
     batch_.first = first;
     batch_.notes = notes;
-    batch_.departures.clear();
-    batch_.unmatched.clear();
-    batch_.displaced.clear();
     pairer_.pair(events, batch_);
-    for (const auto [made, at] : batch_.reuses) displace(batch_.blockAt(made), at);
-    endOlderBlocks();
-    keepSurvivors();
-    // Each of the three above finds displaced blocks in an order of its own.
-    if (!batch_.displaced.empty()) {
-        putInOrder(batch_.displaced);
-        putInOrder(batch_.departures);
-    }
+    complete(batch_);
     return batch_;
 }
 
-void HeapState::endOlderBlocks() {
+// Older blocks leave before any survivor comes, since a survivor may have taken the address of one.
+void HeapState::complete(Batch& batch) {
+    batch.departures.clear();
+    batch.unmatched.clear();
+    batch.displaced.clear();
+    for (const auto [made, at] : batch.reuses) displace(batch, batch.blockAt(made), at);
+    endOlderBlocks(batch);
+    keepSurvivors(batch);
+    // Each of the three above finds displaced blocks in an order of its own.
+    if (!batch.displaced.empty()) {
+        putInOrder(batch.displaced);
+        putInOrder(batch.departures);
+    }
+}
+
+void HeapState::endOlderBlocks(Batch& batch) {
     visitPrefetched<Pairing::Lookup>(
-        live_, batch_.lookups, [&](Pairing::Lookup lookup) { return batch_.addressOf(lookup); },
+        live_, batch.lookups, [&](Pairing::Lookup lookup) { return batch.addressOf(lookup); },
         [&](Pairing::Lookup lookup) {
-            const bool found = live_.remove(batch_.addressOf(lookup), [&](const LiveBlock& block) {
-                batch_.departures.push_back({block, lookup.at});
-                if (lookup.displaces) batch_.displaced.push_back({block, lookup.at});
+            const bool found = live_.remove(batch.addressOf(lookup), [&](const LiveBlock& block) {
+                batch.departures.push_back({block, lookup.at});
+                if (lookup.displaces) batch.displaced.push_back({block, lookup.at});
             });
-            if (!found && !lookup.displaces) batch_.unmatched.push_back(lookup.at);
+            if (!found && !lookup.displaces) batch.unmatched.push_back(lookup.at);
         });
 }
 
 // A stream that claims to have every release can still be wrong, and then a survivor finds its address taken.
 // That is noticed here for free. The block that gives way may be an earlier survivor, which then is none.
-void HeapState::keepSurvivors() {
+void HeapState::keepSurvivors(Batch& batch) {
     visitPrefetched<uint32_t>(
-        live_, batch_.survivors, [&](uint32_t at) { return batch_.events[at].returned; },
+        live_, batch.survivors, [&](uint32_t at) { return batch.events[at].returned; },
         [&](uint32_t at) {
-            if (const auto before = live_.put(batch_.blockAt(at))) displace(*before, at);
+            if (const auto before = live_.put(batch.blockAt(at))) displace(batch, *before, at);
         });
-    if (batch_.displaced.empty()) return;
-    std::erase_if(batch_.survivors, [&](uint32_t at) { return batch_.endedAt[at] != Batch::kSurvives; });
-}
-
-void HeapState::displace(const LiveBlock& block, uint32_t at) {
-    batch_.displaced.push_back({block, at});
-    if (batch_.madeHere(block)) {
-        batch_.endedAt[block.born() - batch_.first] = at;
-    } else {
-        batch_.departures.push_back({block, at});
-    }
+    if (batch.displaced.empty()) return;
+    std::erase_if(batch.survivors, [&](uint32_t at) { return batch.endedAt[at] != Batch::kSurvives; });
 }
 
 }  // namespace heapscape::analysis

@@ -90,19 +90,23 @@ using heapscape::releasesOf;
 
 class HeapState {
 public:
-    explicit HeapState(Releases releases, LiveSet live = {}) : pairer_(releases), live_(std::move(live)) {}
+    explicit HeapState(Releases releases, LiveSet live = {})
+        : releases_(releases), pairer_(releases), live_(std::move(live)) {}
 
     // Applies consecutive events of one segment. The result is valid until the next call.
     const Batch& apply(EventNumber first, std::span<const Event> events, std::span<const Note> notes = {});
+    // The same for a batch that has its place, its notes and its Pairing already. It fills in the rest.
+    void complete(Batch& batch);
 
+    Releases releases() const { return releases_; }
     LiveSet& live() { return live_; }
     const LiveSet& live() const { return live_; }
 
 private:
-    void endOlderBlocks();
-    void keepSurvivors();
-    void displace(const LiveBlock& block, uint32_t at);
+    void endOlderBlocks(Batch& batch);
+    void keepSurvivors(Batch& batch);
 
+    Releases releases_;
     Pairer pairer_;
     LiveSet live_;
     Batch batch_;

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "analysis/base/large_vector.h"
+
 namespace heapscape::analysis {
 namespace {
 
@@ -33,6 +35,16 @@ void sortByAddress(std::vector<SortKey>& keys) {
     }
 }
 
+std::vector<SortKey> sortedKeysOf(const std::vector<LiveBlock>& slots, auto isVacant) {
+    std::vector<SortKey> keys;
+    keys.reserve(slots.size());
+    for (size_t slot = 0; slot < slots.size(); ++slot) {
+        if (!isVacant(slots[slot])) keys.push_back({raw(slots[slot].address), slot});
+    }
+    sortByAddress(keys);
+    return keys;
+}
+
 }  // namespace
 
 LiveSet::LiveSet(std::vector<LiveBlock> inAddressOrder)
@@ -52,6 +64,7 @@ std::optional<LiveBlock> LiveSet::put(const LiveBlock& block) {
     const size_t slots = sortedSlots_ + recent_.size();
     if (slots + 1 >= UINT32_MAX) throw std::bad_alloc();
     entry = {tagOf(block.address), static_cast<uint32_t>(slots)};
+    reserveLarge(recent_, recent_.size() + 1);
     recent_.push_back(block);
     ++size_;
     const bool mergeIsDue = recent_.size() >= std::max(kLeastMerge, sortedSlots_ / 4);
@@ -80,6 +93,21 @@ const std::vector<LiveBlock>& LiveSet::sorted() {
     return sorted_;
 }
 
+std::vector<const LiveBlock*> LiveSet::inOrder() const {
+    const std::vector<SortKey> keys = sortedKeysOf(recent_, isVacant);
+    std::vector<const LiveBlock*> order;
+    reserveLarge(order, size_);
+    auto key = keys.begin();
+    for (const LiveBlock& block : sorted_) {
+        if (isVacant(block)) continue;
+        for (; key != keys.end() && key->address < raw(block.address); ++key)
+            order.push_back(&recent_[key->slot]);
+        order.push_back(&block);
+    }
+    for (; key != keys.end(); ++key) order.push_back(&recent_[key->slot]);
+    return order;
+}
+
 std::vector<LiveBlock> LiveSet::release() && {
     table_ = std::vector<Entry>();
     merge();
@@ -90,16 +118,12 @@ std::vector<LiveBlock> LiveSet::release() && {
 
 // Leaves the table out of date.
 void LiveSet::merge() {
-    std::vector<SortKey> keys;
-    keys.reserve(recent_.size());
-    for (size_t slot = 0; slot < recent_.size(); ++slot) {
-        if (!isVacant(recent_[slot])) keys.push_back({raw(recent_[slot].address), slot});
-    }
-    sortByAddress(keys);
+    const std::vector<SortKey> keys = sortedKeysOf(recent_, isVacant);
     std::erase_if(sorted_, isVacant);
 
     // From the back, so that it needs no second array.
     size_t old = sorted_.size();
+    reserveLarge(sorted_, old + keys.size());
     sorted_.resize(old + keys.size());
     for (size_t left = keys.size(); left > 0; --left) {
         constexpr size_t kAhead = 8;
@@ -116,7 +140,10 @@ void LiveSet::rebuildTable() {
     constexpr size_t kAhead = 16;
     sortedSlots_ = sorted_.size();
     const size_t slots = sortedSlots_ + recent_.size();
-    table_.assign(std::bit_ceil(slots * 5 / 2 + 64), {});
+    const size_t entries = std::bit_ceil(slots * 5 / 2 + 64);
+    table_.clear();
+    reserveLarge(table_, entries);
+    table_.resize(entries);
     mask_ = table_.size() - 1;
     uint32_t slot = 0;
     for (const std::vector<LiveBlock>* blocks : {&sorted_, &recent_}) {

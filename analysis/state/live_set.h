@@ -45,6 +45,8 @@ public:
 
     // In address order; valid until the next change.
     const std::vector<LiveBlock>& sorted();
+    // The same order without moving a block, which is much cheaper if the set is to change further.
+    std::vector<const LiveBlock*> inOrder() const;
     std::vector<LiveBlock> release() &&;
 
 private:

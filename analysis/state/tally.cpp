@@ -28,8 +28,7 @@ constexpr Bytes times(uint64_t weight, Bytes bytes) {
 
 Tally::Tally(Grouping grouping, const StreamInfo& stream, Instant begin,
              std::span<const LiveBlock> baseline) {
-    if (stream.ending != Ending::Open && stream.ending != Ending::Stopped) lastEvent_ = stream.endEvent;
-    exited_ = stream.ending == Ending::Exited;
+    learnEnding(stream);
     summary_.grouping = grouping;
     summary_.sample = property::regionSample(stream.properties);
     for (const LiveBlock& block : baseline) {
@@ -39,6 +38,11 @@ Tally::Tally(Grouping grouping, const StreamInfo& stream, Instant begin,
     }
     summary_.begin = summary_.end = summary_.peakLiveAt = begin;
     summary_.peakLive = lowest_ = highest_ = live_;
+}
+
+void Tally::learnEnding(const StreamInfo& stream) {
+    if (stream.ending != Ending::Open && stream.ending != Ending::Stopped) lastEvent_ = stream.endEvent;
+    exited_ = stream.ending == Ending::Exited;
 }
 
 inline GroupTally& Tally::group(GroupId id) {
@@ -89,9 +93,8 @@ void Tally::applyBatch(const Batch& batch, const Sampler* sampler) {
     auto note = batch.notes.begin();
     const auto applyNotes = [&] {
         for (; note != batch.notes.end() && note->event <= summary_.end.event; ++note) {
-            if (sampler != nullptr && summary_.end.event != lastPoint_.event &&
-                note->time > lastPoint_.time + sampler->period)
-                sampler->receive(takePoint());
+            if (sampler != nullptr && sampler->isDue(summary_.end.time, note->time))
+                sampler->receive(takePoint(), note->time);
             apply(*note);
         }
     };
@@ -117,7 +120,7 @@ void Tally::applyBatch(const Batch& batch, const Sampler* sampler) {
         });
         follow(batch.events.subspan(begin, length), changes.data());
         applyNotes();
-        if (sampler != nullptr && summary_.events() % sampler->interval == 0) sampler->receive(takePoint());
+        if (sampler != nullptr && sampler->isDue(summary_.events())) sampler->receive(takePoint(), std::nullopt);
         begin = end;
     }
     if (!batch.allocations.empty() && batch.events[batch.allocations.front()].usable != Bytes{})
@@ -151,16 +154,20 @@ void Tally::follow(std::span<const Event> events, const Bytes* changes) {
     summary_.end.event += events.size();
 }
 
-LivePoint Tally::takePoint() {
+LivePoint Tally::point() const {
     LivePoint point{summary_.end, live_, {}, 0, 0, lowest_, highest_};
     for (const GroupTally& each : groups_) {
         point.usable += each.totals.usable;
         point.blocks += each.totals.blocks;
         point.allocations += each.totals.allocations;
     }
-    lowest_ = highest_ = live_;
-    lastPoint_ = point.at;
     return point;
+}
+
+LivePoint Tally::takePoint() {
+    const LivePoint taken = point();
+    lowest_ = highest_ = live_;
+    return taken;
 }
 
 std::optional<Bytes> Tally::metadata() const {

@@ -30,20 +30,27 @@ struct GroupTally {
 
 class Tally {
 public:
-    // Receives a point at even intervals of events, and before the clock moves more than `period` past the
-    // last point. groups() is then as of that point.
+    // Receives a point at each multiple of `interval` events, and before the clock passes a multiple of
+    // `period`; such a one comes with the time that the clock moves to. groups() is then as of that point.
     struct Sampler {
         uint64_t interval = 1;
         Nanoseconds period{};
-        std::function<void(const LivePoint&)> receive;
+        std::function<void(const LivePoint&, std::optional<Nanoseconds> nextTime)> receive;
+
+        bool isDue(uint64_t events) const { return events % interval == 0; }
+        bool isDue(Nanoseconds time, Nanoseconds next) const {
+            return raw(next) / raw(period) > raw(time) / raw(period);
+        }
     };
 
     Tally() = default;
     Tally(Grouping grouping, const StreamInfo& stream, Instant begin, std::span<const LiveBlock> baseline);
 
     void apply(const Batch& batch, const Sampler* sampler = nullptr);
-    // The totals now, with the range of live bytes since the last call.
-    LivePoint takePoint();
+    // For a tally that was stored while the stream went on.
+    void learnEnding(const StreamInfo& stream);
+    // The totals now, with the range of live bytes since the sampler's last point.
+    LivePoint point() const;
 
     Bytes live() const { return live_; }
     // Its end is the present instant. It has no peakResident.
@@ -80,6 +87,7 @@ private:
     void join(ThreadId threadId, GroupId groupId);
     void follow(std::span<const Event> events, const Bytes* changes);
     void remove(const LiveBlock& block, uint64_t weight, ThreadId by);
+    LivePoint takePoint();
     void apply(const Note& note);
     void noteExit(const Note& note);
     void leave(ThreadId id);
@@ -89,7 +97,6 @@ private:
     Bytes live_{};
     Bytes lowest_{};
     Bytes highest_{};
-    Instant lastPoint_{};
     std::vector<GroupTally> groups_;
     std::vector<Thread> threads_;
     // Threads that end with the process have not left their arenas. Exits are noticed late, so after a normal

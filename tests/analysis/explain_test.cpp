@@ -147,10 +147,10 @@ TEST(Pinning, AFullLogKeepsTheWholeHistoryOfSomeTiles) {
             histories[claim.tile].emplace_back(raw(claim.first), raw(claim.last), claim.stack);
         return histories;
     };
-    const std::vector<TileClaim> kept = std::move(bounded).finish();
+    const std::vector<TileClaim> kept = bounded.claims();
     EXPECT_LE(kept.size(), kLimit);
     EXPECT_GE(kept.size(), kLimit / 4);
-    const Histories all = historiesOf(std::move(whole).finish());
+    const Histories all = historiesOf(whole.claims());
     for (const auto& [tile, history] : historiesOf(kept)) EXPECT_EQ(history, all.at(tile));
 }
 

@@ -168,7 +168,7 @@ TEST_F(LongTrace, IsIndexedOnceAndReadFromCheckpoints) {
 
     fs::resize_file(fs::directory_iterator(cache.path() / "heapscape")->path(), 1000);
     EXPECT_EQ(builder.open().summary().peakLive, peak);
-    EXPECT_EQ(filesInCache(), 1);
+    EXPECT_EQ(filesInCache(), 2);
 }
 
 TEST(Cache, DropsWhatWasUsedLongestAgo) {
@@ -184,7 +184,7 @@ TEST(Cache, DropsWhatWasUsedLongestAgo) {
         std::generate(noise.begin(), noise.end(), std::mt19937());
         const auto index = entry(name).create();
         index->put("noise", noise);
-        entry(name).keep(*index);
+        entry(name).keep(*entry(name).create(), *index);
     };
     keep("a", 10'000);
     keep("b", 10'000);

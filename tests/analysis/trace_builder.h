@@ -74,6 +74,12 @@ public:
         return at;
     }
 
+    // Lets readers of a live trace see all so far.
+    void commit() {
+        trace_.addStacks(interner_.takeNew());
+        for (StreamWriter& each : streams_) each.flush();
+        trace_.commit();
+    }
     void close(Ending ending = Ending::Exited) {
         stream();
         trace_.addStacks(interner_.takeNew());

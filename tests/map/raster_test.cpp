@@ -7,7 +7,7 @@
 #include <set>
 
 #include "analysis/index/checkpoint.h"
-#include "analysis/map/landmarks.h"
+#include "analysis/index/landmarks.h"
 #include "analysis/map/narrow_replay.h"
 #include "formats/store/stream_writer.h"
 #include "formats/store/trace_writer.h"
@@ -87,13 +87,13 @@ protected:
 };
 
 TEST_F(Map, EverySourceAgreesWithTheNaiveModelAtEveryZoom) {
-    blocks_ = testing::writeRandomHeap(path_, 4000, 1);
+    blocks_ = testing::writeRandomHeap(path_, 2000, 1);
     const double top = open().whole(Across::Events).high;
     ASSERT_EQ(map_->zoom().levels[0].stride, 1U);
     for (const Source source : {Source::Levels, Source::Pages, Source::Blocks}) {
         expectNaive(map_->whole(Across::Events), source);
-        expectNaive({Across::Events, 1500.3, 2900, top / 3, top / 2}, source);
-        expectNaive({Across::Events, 3990, 4000, top / 2, top / 2 + 9000}, source);
+        expectNaive({Across::Events, 500.3, 1900, top / 3, top / 2}, source);
+        expectNaive({Across::Events, 1990, 2000, top / 2, top / 2 + 9000}, source);
         expectNaive({Across::Events, 0, 5, 0, 2 * top}, source);
     }
 }

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "analysis/map/zoom_format.h"
+#include "analysis/index/zoom_format.h"
 
 namespace heapscape::map {
 
@@ -16,12 +16,16 @@ public:
 
     void add(const Note& note, Nanoseconds time);
     // Fills in the landmarks, the marks, and how many of each were left out.
-    void finish(ZoomSummary& summary);
+    void finish(ZoomSummary& summary) const;
+
+    void archive(auto& a) { a(ranges_, rangesLeftOut_, firstMarks_, otherMarks_, gaps_); }
 
 private:
     struct Chosen {
         Landmark landmark;
         std::string text;
+
+        void archive(auto& a) { a(landmark, text); }
     };
     // Every stride-th of those seen.
     struct EvenSample {
@@ -30,6 +34,7 @@ private:
         uint64_t stride = 1;
 
         void add(const Landmark& landmark, const std::string& text);
+        void archive(auto& a) { a(kept, seen, stride); }
     };
 
     void dropSmallerRanges();

@@ -17,7 +17,6 @@
 #include <vector>
 
 #include "analysis/state/clock.h"
-#include "analysis/state/heap_state.h"
 #include "formats/codec/segment.h"
 
 namespace heapscape::map {
@@ -57,6 +56,8 @@ struct Tile {
 struct Level {
     uint64_t stride = 1;  // no column holds more events than this
     std::vector<Tile> tiles;
+
+    void archive(auto& a) { a(stride, tiles); }
 };
 
 // Whole pages, and the event that first put a block on them.
@@ -94,61 +95,13 @@ struct ZoomSummary {
         return batch + 1 < batches.size() ? batches[batch + 1] : end;
     }
 
-    Blob pack() const;
-    static ZoomSummary unpack(const Blob& blob);  // throws Damage
+    void archive(auto& a) {
+        a(first, end, groups, levels, firstUses, batches, clock, landmarks, landmarksLeftOut, marksLeftOut, marks);
+    }
 };
 
-// A block that left at a position in a batch, and that no release in the batch is paired with: it was older
-// than the batch, or an allocation at its address displaced it. Storing these spares a replay the live set.
-struct Leaver {
-    uint32_t at;
-    Address address;
-    Bytes size;
-};
-
-std::vector<Leaver> leaversOf(const analysis::Batch& batch);
-Blob packLeavers(std::span<const Event> events, std::span<const Leaver> leavers);
-std::vector<Leaver> unpackLeavers(std::span<const Event> events, const Blob& blob);  // throws Damage
-
-// The pages of the blocks that outlive a batch, and of the older ones that it ends. Everywhere else the batch
-// leaves the heap as it found it. Pages share bits, so a page may seem touched that was not.
-class TouchedPages {
-public:
-    explicit TouchedPages(const analysis::Batch& batch);
-    explicit TouchedPages(Blob bits);  // throws Damage
-
-    bool mayOverlap(AddressRange range) const;
-    const Blob& bits() const { return bits_; }
-
-private:
-    Blob bits_;  // by page number, modulo their count
-};
-
-constexpr const char* kSummaryPart = "map/summary";
 std::string tilePart(size_t level, size_t tile);
-std::string leaversPart(size_t batch);
-std::string touchedPart(size_t batch);
 
 [[noreturn]] void throwDamagedIndex();
-
-// Visits what each event of a batch does to the heap: before(index), then leave(range) for
-// the blocks that go, then arrive(range, event) for the one that comes.
-template <typename Before, typename Leave, typename Arrive>
-void walkChanges(const Pairing& pairing, std::span<const Leaver> leavers, Before&& before, Leave&& leave,
-                 Arrive&& arrive) {
-    const std::span<const Event> events = pairing.events;
-    auto leaver = leavers.begin();
-    for (uint32_t index = 0; index < events.size(); ++index) {
-        const Event& event = events[index];
-        before(index);
-        if (const uint32_t made = pairing.makerOfEnded(index); made != Pairing::kNoMaker) {
-            leave(rangeOf(event.released, events[made].size));
-        }
-        for (; leaver != leavers.end() && leaver->at == index; ++leaver) {
-            leave(rangeOf(leaver->address, leaver->size));
-        }
-        if (event.allocates()) arrive(rangeOf(event.returned, event.size), event);
-    }
-}
 
 }  // namespace heapscape::map

@@ -1,4 +1,4 @@
-#include "analysis/map/landmarks.h"
+#include "analysis/index/landmarks.h"
 
 namespace heapscape::map {
 
@@ -23,8 +23,8 @@ void LandmarkChooser::add(const Note& note, Nanoseconds time) {
     }
 }
 
-void LandmarkChooser::finish(ZoomSummary& summary) {
-    summary.landmarks = std::move(ranges_);
+void LandmarkChooser::finish(ZoomSummary& summary) const {
+    summary.landmarks = ranges_;
     summary.landmarksLeftOut = rangesLeftOut_;
     const auto addMoment = [&](Landmark landmark, const std::string& text) {
         if (landmark.kind() == NoteKind::Mark) {
