@@ -1,5 +1,6 @@
 #include "formats/pairing.h"
 
+#include <array>
 #include <utility>
 
 #include "formats/properties.h"
@@ -9,31 +10,46 @@ namespace {
 
 // Whether the next event allocates or frees is as hard to predict as the program was, and a wrong guess costs
 // more than all the rest. So this loop has no branch: it writes each position to the end of every list, and
-// moves the end only of those where it belongs.
+// moves the end only of those where it belongs. A segment is larger than the cache, so it is read only once.
 void sortEvents(Pairing& pairing) {
-    const std::span<const Event> events = pairing.events;
-    const auto count = static_cast<uint32_t>(events.size());
-    pairing.allocations.resize(count + 1);
-    pairing.paired.resize(count + 1);
-    pairing.lookups.resize(count + 1);
-    uint32_t* allocation = pairing.allocations.data();
-    uint32_t* paired = pairing.paired.data();
-    Pairing::Lookup* lookup = pairing.lookups.data();
-    for (uint32_t at = 0; at < count; ++at) {
-        const Event& event = events[at];
-        const size_t allocates = event.allocates();
-        const size_t releases =
-            size_t{event.released != Address{}} & (allocates | size_t{event.size == Bytes{}});
-        // A releasedAgo of 0 wraps around, and so counts as older than the run.
-        const size_t young = event.releasedAgo - 1 < at;
-        *allocation = *paired = lookup->at = at;
-        allocation += allocates;
-        paired += releases & young;
-        lookup += releases & ~young;
+    constexpr uint32_t kStretch = 1024;
+    const Event* const events = pairing.events.data();
+    const auto count = static_cast<uint32_t>(pairing.events.size());
+    // The one beyond the events takes what belongs nowhere.
+    pairing.endedAt.assign(count + 1, Pairing::kSurvives);
+    uint32_t* const endedAt = pairing.endedAt.data();
+    std::array<uint32_t, kStretch> allocations;
+    std::array<uint32_t, kStretch> withStack;
+    std::array<uint32_t, kStretch> paired;
+    std::array<Pairing::Lookup, kStretch> lookups;
+    for (uint32_t begin = 0; begin < count; begin += kStretch) {
+        uint32_t* allocation = allocations.data();
+        uint32_t* stacked = withStack.data();
+        uint32_t* pair = paired.data();
+        Pairing::Lookup* lookup = lookups.data();
+        for (uint32_t at = begin; at < std::min(begin + kStretch, count); ++at) {
+            const Event& event = events[at];
+            const uint32_t allocates = event.allocates();
+            const uint32_t releases =
+                uint32_t{event.released != Address{}} & (allocates | uint32_t{event.size == Bytes{}});
+            // A releasedAgo of 0 wraps around, and so counts as older than the run.
+            const uint32_t ago = event.releasedAgo;
+            const uint32_t pairs = releases & uint32_t{ago - 1 < at};
+            const uint32_t hasStack = event.stack != StackId::None;
+            *allocation = *stacked = *pair = at;
+            *lookup = {at, false};
+            endedAt[count + ((at - ago - count) & (0 - pairs))] = at;
+            allocation += allocates;
+            stacked += allocates & hasStack;
+            pair += pairs;
+            lookup += releases - pairs;
+        }
+        pairing.allocations.insert(pairing.allocations.end(), allocations.data(), allocation);
+        pairing.withStack.insert(pairing.withStack.end(), withStack.data(), stacked);
+        pairing.paired.insert(pairing.paired.end(), paired.data(), pair);
+        pairing.lookups.insert(pairing.lookups.end(), lookups.data(), lookup);
     }
-    pairing.allocations.resize(static_cast<size_t>(allocation - pairing.allocations.data()));
-    pairing.paired.resize(static_cast<size_t>(paired - pairing.paired.data()));
-    pairing.lookups.resize(static_cast<size_t>(lookup - pairing.lookups.data()));
+    pairing.endedAt.pop_back();
 }
 
 // Without a branch, likewise.
@@ -57,11 +73,12 @@ Releases releasesOf(const Properties& trace, const StreamInfo& stream) {
 
 void Pairer::pair(std::span<const Event> events, Pairing& pairing) {
     pairing.events = events;
-    pairing.endedAt.assign(events.size(), Pairing::kSurvives);
+    pairing.allocations.clear();
+    pairing.withStack.clear();
+    pairing.paired.clear();
     pairing.lookups.clear();
     pairing.reuses.clear();
     sortEvents(pairing);
-    for (const uint32_t at : pairing.paired) pairing.endedAt[at - events[at].releasedAgo] = at;
     if (releases_ == Releases::MayBeMissing) findReuses(pairing);
     listSurvivors(pairing);
 }

@@ -50,6 +50,7 @@ struct Pairing {
 
     std::span<const Event> events;
     std::vector<uint32_t> allocations;  // the events that allocate
+    std::vector<uint32_t> withStack;    // those of them that have a stack
     std::vector<uint32_t> endedAt;      // for each event that allocates: where its block ended, or kSurvives
     std::vector<uint32_t> survivors;    // the events whose blocks outlive the run
     std::vector<uint32_t> paired;       // the events that release a block made in the run

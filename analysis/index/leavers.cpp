@@ -23,13 +23,16 @@ uint64_t pagesUnder(AddressRange range) {
 // There are a power of two of bits. Neighbouring pages have neighbouring ones, but each 16 MiB starts at random,
 // which keeps arenas off one another's.
 template <typename Visit>
-void forEachBit(size_t bytes, AddressRange range, Visit visit) {
+[[gnu::always_inline]] inline void forEachBit(size_t bytes, AddressRange range, Visit visit) {
     constexpr unsigned kRunPagesLog2 = 12;
     const uint64_t first = raw(range.begin) >> map::kMapPageLog2;
     const uint64_t pages = pagesUnder(range);
-    const bool all = pages >= 8 * bytes;
-    for (uint64_t i = 0; i < std::min(pages, 8 * bytes); ++i) {
-        const uint64_t bit = all ? i : (first + i + mix((first + i) >> kRunPagesLog2)) & (8 * bytes - 1);
+    if (pages >= 8 * bytes) {
+        for (size_t byte = 0; byte < bytes; ++byte) visit(byte, uint8_t{0xff});
+        return;
+    }
+    for (uint64_t page = first; page < first + pages; ++page) {
+        const uint64_t bit = (page + mix(page >> kRunPagesLog2)) & (8 * bytes - 1);
         visit(bit / 8, static_cast<uint8_t>(1U << bit % 8));
     }
 }
@@ -51,7 +54,7 @@ TouchedPages::TouchedPages(const Batch& batch) {
         pagesLeft -= std::min(pagesLeft, pagesUnder(range));
         if (pagesLeft != 0) forEachBit(bytes, range, [&](size_t byte, uint8_t mask) { bits[byte] |= mask; });
     };
-    for (const uint32_t at : batch.survivors) touch(batch.events[at].returned, batch.events[at].size);
+    for (const LiveBlock& block : batch.arrivals) touch(block.address, block.size);
     for (const auto& [block, at] : batch.departures) touch(block.address, block.size);
     if (pagesLeft == 0) bits_ = {0xff};
 }

@@ -31,11 +31,15 @@ void StackProfiler::begin(std::span<const LiveBlock> baseline) {
 // Few blocks have a stack, so their ends are found from their allocations, and put in order by a bitmap.
 void StackProfiler::apply(const Batch& batch) {
     ends_.assign(batch.events.size() / 64 + 1, 0);
-    for (const uint32_t at : batch.allocations) {
-        if (!counts(batch.events[at].stack)) continue;
+    const std::vector<uint32_t>& counted = byCaller_ ? batch.allocations : batch.withStack;
+    for (size_t i = 0; i < counted.size(); ++i) {
+        const uint32_t at = counted[i];
+        if (i + kEventsAhead < counted.size()) batch.prefetch(counted[i + kEventsAhead]);
         add(batch.blockAt(at));
-        if (const uint32_t end = batch.endedAt[at]; end != Batch::kSurvives && batch.makerOfEnded(end) == at)
+        if (const uint32_t end = batch.endedAt[at]; end != Batch::kSurvives) {
             ends_[end / 64] |= uint64_t{1} << end % 64;
+            __builtin_prefetch(&batch.events[end].releasedAgo);
+        }
     }
     const auto remove = [&](const LiveBlock& block, uint32_t at) {
         if (!counts(block.stack)) return;
@@ -55,7 +59,7 @@ void StackProfiler::apply(const Batch& batch) {
         for (uint64_t bits = ends_[word]; bits != 0; bits &= bits - 1) {
             const uint32_t at = word * 64 + static_cast<uint32_t>(std::countr_zero(bits));
             removeUnpairedBefore(at);
-            remove(batch.blockAt(batch.makerOfEnded(at)), at);
+            if (const uint32_t made = batch.makerOfEnded(at); made != Batch::kNoMaker) remove(batch.blockAt(made), at);
         }
     }
     removeUnpairedBefore(UINT32_MAX);

@@ -7,7 +7,9 @@ constexpr uint64_t kGroupPages = 64;
 constexpr unsigned kKnownGroupsLog2 = 14;
 
 size_t slotOf(uint64_t page) {
-    return mix(page / kGroupPages) >> (64 - kKnownGroupsLog2);
+    // Neighbours stay neighbours, and arenas that lie a power of two apart do not meet.
+    const uint64_t group = page / kGroupPages;
+    return (group + (group >> kKnownGroupsLog2) * 2531) % (size_t{1} << kKnownGroupsLog2);
 }
 
 }  // namespace
@@ -33,7 +35,7 @@ void HeapRanges::forget(AddressRange pages) {
     for (uint64_t group = first; group <= last; ++group) known_[slotOf(group * kGroupPages)] = {};
 }
 
-[[gnu::always_inline]] inline void HeapRanges::touch(const LiveBlock& block) {
+[[gnu::noinline]] void HeapRanges::touch(const LiveBlock& block) {
     const AddressRange footprint = layout_.footprint(block);
     const uint64_t first = layout_.pageOf(footprint.begin);
     const uint64_t last = layout_.pageOf(footprint.end - Bytes{1});
@@ -62,13 +64,30 @@ void HeapRanges::touchPages(AddressRange pages, GroupId group) {
     for (const AddressRange piece : fresh) touched_.assign(piece, group);
 }
 
-void HeapRanges::apply(const Batch& batch) {
-    auto note = batch.notes.begin();
-    for (const uint32_t at : batch.allocations) {
-        for (; note != batch.notes.end() && note->event <= batch.first + at; ++note) apply(*note);
-        touch(batch.blockAt(at));
+// Nearly every block is small and lies on known pages, with room for any header. That needs no LiveBlock.
+void HeapRanges::touchAll(const Batch& batch, std::span<const uint32_t> allocations) {
+    constexpr Bytes kLargestHeader{16};
+    constexpr Bytes kSmall{2048};
+    for (const uint32_t at : allocations) {
+        const Event& event = batch.events[at];
+        const uint64_t first = layout_.pageOf(event.returned - kLargestHeader);
+        const uint64_t last = layout_.pageOf(event.returned + event.extent() - Bytes{1});
+        if (event.extent() > kSmall || !isKnown(first) || !isKnown(last)) [[unlikely]] {
+            touch(batch.blockAt(at));
+        }
     }
-    for (; note != batch.notes.end(); ++note) apply(*note);
+}
+
+void HeapRanges::apply(const Batch& batch) {
+    std::span<const uint32_t> rest = batch.allocations;
+    for (const Note& note : batch.notes) {
+        if (note.size == Bytes{}) continue;
+        const auto before = static_cast<size_t>(std::ranges::lower_bound(rest, note.event - batch.first) - rest.begin());
+        touchAll(batch, rest.first(before));
+        rest = rest.subspan(before);
+        apply(note);
+    }
+    touchAll(batch, rest);
     if (layout_.allocator() == AllocatorKind::Glibc) findThresholdMover(batch);
 }
 

@@ -49,6 +49,7 @@ private:
     void remember(uint64_t page);
     void forget(AddressRange pages);
     void touch(const LiveBlock& block);
+    void touchAll(const Batch& batch, std::span<const uint32_t> allocations);
     void touchPages(AddressRange pages, GroupId group);
     void findThresholdMover(const Batch& batch);
 

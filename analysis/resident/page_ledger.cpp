@@ -16,12 +16,14 @@ Bytes overlap(AddressRange a, AddressRange b) {
 // Joins pieces that come in address order into spans: one for each slab, else one for each piece.
 class SpanBuilder {
 public:
-    SpanBuilder(const HeapRanges& ranges, const std::vector<AddressRange>& resident)
-        : ranges_(ranges), resident_(resident) {}
+    SpanBuilder(const HeapRanges& ranges, const std::vector<AddressRange>& resident, size_t expected)
+        : ranges_(ranges), resident_(resident) {
+        spans_.reserve(expected);
+    }
 
     // The span to which the piece's amounts should be added; null if overlapping blocks got there first.
     // A slab counts only as far as it lies within `limit`.
-    UsedSpan* spanFor(AddressRange piece, AddressRange slab, GroupId group, AddressRange limit) {
+    [[gnu::always_inline]] UsedSpan* spanFor(AddressRange piece, AddressRange slab, GroupId group, AddressRange limit) {
         const Address reached = spans_.empty() ? Address{} : spans_.back().range.end;
         if (piece.begin < reached) return piece.end <= reached ? &spans_.back() : nullptr;
         if (slab.size() == Bytes{}) slab = ranges_.slabAt(piece.begin);
@@ -91,7 +93,7 @@ std::vector<IdleSpan> takeTables(std::vector<IdleSpan>& idle, Bytes huge) {
 
 }  // namespace
 
-inline PageLedger::Page& PageLedger::page(uint64_t number) {
+[[gnu::always_inline]] inline PageLedger::Page& PageLedger::page(uint64_t number) {
     auto position = positions_.find(number / kChunkPages);
     if (position == positions_.end()) [[unlikely]] {
         position = positions_.emplace(number / kChunkPages, static_cast<uint32_t>(chunks_.size())).first;
@@ -111,7 +113,7 @@ Bytes PageLedger::scaledSize(const LiveBlock& block) const {
 }
 
 template <bool Adding>
-void PageLedger::change(const LiveBlock& block) {
+[[gnu::always_inline]] inline void PageLedger::change(const LiveBlock& block) {
     const AddressRange footprint = layout_.footprint(block);
     const AddressRange requested{block.address, block.address + std::min(block.size, block.range().size())};
     const AddressRange slab = Adding ? layout_.slabOf(block) : AddressRange{};
@@ -151,10 +153,10 @@ void PageLedger::addBaseline(std::span<const LiveBlock> blocks) {
 
 void PageLedger::apply(const Batch& batch) {
     for (const Departure& departure : batch.departures) change<false>(departure.block);
-    for (const uint32_t at : batch.survivors) change<true>(batch.blockAt(at));
+    for (const LiveBlock& block : batch.arrivals) change<true>(block);
     if (layout_.sample().isWhole()) return;
     for (const Departure& departure : batch.departures) scaledLive_ -= scaledSize(departure.block);
-    for (const uint32_t at : batch.survivors) scaledLive_ += scaledSize(batch.blockAt(at));
+    for (const LiveBlock& block : batch.arrivals) scaledLive_ += scaledSize(block);
 }
 
 PageAccount PageLedger::account(const HeapRanges& ranges, const PageSample& sample) const {
@@ -164,7 +166,7 @@ PageAccount PageLedger::account(const HeapRanges& ranges, const PageSample& samp
 
     const RegionSample regions = layout_.sample();
     const bool isWhole = regions.isWhole();
-    SpanBuilder spans(ranges, sample.resident);
+    SpanBuilder spans(ranges, sample.resident, chunks.size() * kChunkPages + insides_.size());
     auto inside = insides_.begin();
     const auto addInsidesBelow = [&](Address limit) {
         for (; inside != insides_.end() && inside->second.range.begin < limit; ++inside) {

@@ -88,16 +88,16 @@ void BatchPipeline::read(size_t position, Parcel& parcel) {
     std::span<const Note> notes = segment.notes;
     for (size_t i = 0; i < parcel.count; ++i) {
         Batch& batch = parcel.batches[i];
-        batch.first = segment.info.end() - events.size();
+        const EventNumber first = segment.info.end() - events.size();
         batch.notes = notes;
         size_t length = events.size();
         if (parcel.firstCut + i < parcel.endCut) {
             const Instant cut = route_.cuts[parcel.firstCut + i];
             const auto reached = [&](const Note& note) { return Instant{note.event, note.time} <= cut; };
             batch.notes = {notes.begin(), std::ranges::partition_point(notes, reached)};
-            length = std::clamp(cut.event, batch.first, segment.info.end()) - batch.first;
+            length = std::clamp(cut.event, first, segment.info.end()) - first;
         }
-        pairer.pair(events.first(length), batch);
+        batch.prepare(first, events.first(length), pairer);
         events = events.subspan(length);
         notes = notes.subspan(batch.notes.size());
     }

@@ -1,23 +1,7 @@
 #include "analysis/state/heap_state.h"
 
-#include <array>
-
 namespace heapscape::analysis {
 namespace {
-
-// A large live set is far bigger than the cache, so each look-up waits for memory. Asking for the slots of a
-// few dozen items before visiting any lets those waits overlap.
-template <typename Item, typename AddressOf, typename Visit>
-void visitPrefetched(const LiveSet& live, std::span<const Item> items, AddressOf addressOf, Visit visit) {
-    std::array<Address, LiveSet::kPrefetchBatch> addresses;
-    while (!items.empty()) {
-        const auto group = items.first(std::min(items.size(), addresses.size()));
-        std::transform(group.begin(), group.end(), addresses.begin(), addressOf);
-        live.prefetch(std::span(addresses).first(group.size()));
-        for (const Item item : group) visit(item);
-        items = items.subspan(group.size());
-    }
-}
 
 void putInOrder(std::vector<Departure>& departures) {
     const auto earlier = [](const Departure& a, const Departure& b) { return a.at < b.at; };
@@ -37,10 +21,19 @@ void displace(Batch& batch, const LiveBlock& block, uint32_t at) {
 
 }  // namespace
 
+void Batch::prepare(EventNumber firstEvent, std::span<const Event> run, Pairer& pairer) {
+    first = firstEvent;
+    pairer.pair(run, *this);
+    arrivals.clear();
+    for (size_t i = 0; i < survivors.size(); ++i) {
+        if (i + kEventsAhead < survivors.size()) prefetch(survivors[i + kEventsAhead]);
+        arrivals.push_back(blockAt(survivors[i]));
+    }
+}
+
 const Batch& HeapState::apply(EventNumber first, std::span<const Event> events, std::span<const Note> notes) {
-    batch_.first = first;
     batch_.notes = notes;
-    pairer_.pair(events, batch_);
+    batch_.prepare(first, events, pairer_);
     complete(batch_);
     return batch_;
 }
@@ -61,27 +54,33 @@ void HeapState::complete(Batch& batch) {
 }
 
 void HeapState::endOlderBlocks(Batch& batch) {
-    visitPrefetched<Pairing::Lookup>(
-        live_, batch.lookups, [&](Pairing::Lookup lookup) { return batch.addressOf(lookup); },
-        [&](Pairing::Lookup lookup) {
-            const bool found = live_.remove(batch.addressOf(lookup), [&](const LiveBlock& block) {
-                batch.departures.push_back({block, lookup.at});
-                if (lookup.displaces) batch.displaced.push_back({block, lookup.at});
-            });
-            if (!found && !lookup.displaces) batch.unmatched.push_back(lookup.at);
+    const std::vector<Pairing::Lookup>& lookups = batch.lookups;
+    const auto addressAt = [&](size_t i) {
+        if (i + kEventsAhead < lookups.size()) __builtin_prefetch(&batch.events[lookups[i + kEventsAhead].at]);
+        return batch.addressOf(lookups[i]);
+    };
+    live_.visitPrefetched(lookups.size(), addressAt, [&](size_t i, LiveSet::Place place) {
+        const Pairing::Lookup lookup = lookups[i];
+        const bool found = live_.remove(place, [&](const LiveBlock& block) {
+            batch.departures.push_back({block, lookup.at});
+            if (lookup.displaces) batch.displaced.push_back({block, lookup.at});
         });
+        if (!found && !lookup.displaces) batch.unmatched.push_back(lookup.at);
+    });
 }
 
 // A stream that claims to have every release can still be wrong, and then a survivor finds its address taken.
 // That is noticed here for free. The block that gives way may be an earlier survivor, which then is none.
 void HeapState::keepSurvivors(Batch& batch) {
-    visitPrefetched<uint32_t>(
-        live_, batch.survivors, [&](uint32_t at) { return batch.events[at].returned; },
-        [&](uint32_t at) {
-            if (const auto before = live_.put(batch.blockAt(at))) displace(batch, *before, at);
+    live_.visitPrefetched(
+        batch.arrivals.size(), [&](size_t i) { return batch.arrivals[i].address; },
+        [&](size_t i, LiveSet::Place place) {
+            live_.put(place, batch.arrivals[i], [&](const LiveBlock& before) { displace(batch, before, batch.survivors[i]); });
         });
     if (batch.displaced.empty()) return;
-    std::erase_if(batch.survivors, [&](uint32_t at) { return batch.endedAt[at] != Batch::kSurvives; });
+    const auto hasEnded = [&](uint64_t at) { return batch.endedAt[at] != Batch::kSurvives; };
+    std::erase_if(batch.survivors, hasEnded);
+    std::erase_if(batch.arrivals, [&](const LiveBlock& block) { return hasEnded(block.born() - batch.first); });
 }
 
 }  // namespace heapscape::analysis

@@ -2,7 +2,7 @@
 //
 // Most blocks die young. Within a batch they are paired by formats/pairing.h, and only those that
 // outlive the batch reach the live set. Whoever needs no more than the state between batches can likewise
-// look at the survivors and the departures alone.
+// look at the arrivals and the departures alone.
 #pragma once
 
 #include <span>
@@ -19,10 +19,14 @@ struct Departure {
     uint32_t at = 0;
 };
 
+// A loop over a few of a batch's events asks for them this many ahead.
+constexpr size_t kEventsAhead = 16;
+
 // What a run of events did: how they pair among themselves, and which older blocks they ended.
 struct Batch : Pairing {
     EventNumber first{};
     std::span<const Note> notes;        // their event numbers run from first to end(), both included
+    std::vector<LiveBlock> arrivals;    // the blocks of the survivors
     std::vector<Departure> departures;  // in order
     std::vector<uint32_t> unmatched;    // the events that released a block that nobody knew
     // Blocks that ended because their address was handed out again: their release is not in the trace.
@@ -33,6 +37,13 @@ struct Batch : Pairing {
     LiveBlock blockAt(uint32_t position) const {
         return LiveBlock::madeBy(events[position], first + position);
     }
+
+    void prefetch(uint32_t position) const {
+        __builtin_prefetch(&events[position].released);
+        __builtin_prefetch(&events[position].stackThinning);
+    }
+    // Does all that needs no live set: the Pairing, and the arrivals.
+    void prepare(EventNumber firstEvent, std::span<const Event> run, Pairer& pairer);
 
     // In order of events: onEnd(block, position) for each block that the event ends, then onEvent(position).
     template <typename OnEnd, typename OnEvent>
@@ -95,7 +106,7 @@ public:
 
     // Applies consecutive events of one segment. The result is valid until the next call.
     const Batch& apply(EventNumber first, std::span<const Event> events, std::span<const Note> notes = {});
-    // The same for a batch that has its place, its notes and its Pairing already. It fills in the rest.
+    // The same for a batch that is prepared. It fills in the rest.
     void complete(Batch& batch);
 
     Releases releases() const { return releases_; }

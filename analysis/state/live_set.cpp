@@ -52,15 +52,9 @@ LiveSet::LiveSet(std::vector<LiveBlock> inAddressOrder)
     rebuildTable();
 }
 
-std::optional<LiveBlock> LiveSet::put(const LiveBlock& block) {
+LiveBlock* LiveSet::slotOrAdd(const LiveBlock& block) {
     Entry& entry = table_[probe(block.address)];
-    if (!entry.isEmpty()) {
-        auto& slot = const_cast<LiveBlock&>(slotOf(entry));
-        if (!isVacant(slot)) return std::exchange(slot, block);
-        slot = block;
-        ++size_;
-        return std::nullopt;
-    }
+    if (!entry.isEmpty()) return const_cast<LiveBlock*>(&slotOf(entry));
     const size_t slots = sortedSlots_ + recent_.size();
     if (slots + 1 >= UINT32_MAX) throw std::bad_alloc();
     entry = {tagOf(block.address), static_cast<uint32_t>(slots)};
@@ -70,19 +64,7 @@ std::optional<LiveBlock> LiveSet::put(const LiveBlock& block) {
     const bool mergeIsDue = recent_.size() >= std::max(kLeastMerge, sortedSlots_ / 4);
     if (mergeIsDue) merge();
     if (mergeIsDue || slots > mask_ / 2) rebuildTable();
-    return std::nullopt;
-}
-
-void LiveSet::prefetch(std::span<const Address> addresses) const {
-    for (const Address address : addresses) __builtin_prefetch(&table_[homeOf(address)]);
-    for (const Address address : addresses) {
-        size_t position = homeOf(address);
-        while (!table_[position].isEmpty() && table_[position].tag != tagOf(address))
-            position = (position + 1) & mask_;
-        if (table_[position].isEmpty()) continue;
-        __builtin_prefetch(&slotOf(table_[position]).address);
-        __builtin_prefetch(&slotOf(table_[position]).inherited);
-    }
+    return nullptr;
 }
 
 const std::vector<LiveBlock>& LiveSet::sorted() {

@@ -7,7 +7,7 @@
 
 #include <tsl/robin_map.h>
 
-#include <optional>
+#include <array>
 #include <span>
 #include <vector>
 
@@ -18,7 +18,11 @@ namespace heapscape::analysis {
 
 class LiveSet {
 public:
-    static constexpr size_t kPrefetchBatch = 32;
+    // An address, and a guess at its slot.
+    struct Place {
+        Address address{};
+        uint32_t slot = UINT32_MAX;
+    };
 
     explicit LiveSet(std::vector<LiveBlock> inAddressOrder);
     LiveSet() : LiveSet(std::vector<LiveBlock>()) {}
@@ -30,18 +34,44 @@ public:
     }
     // Calls take(block) before it forgets the block. False if none is live there.
     template <typename Take>
-    bool remove(Address address, Take&& take) {
-        auto* slot = const_cast<LiveBlock*>(find(address));
-        if (slot == nullptr) return false;
+    bool remove(Place place, Take&& take) {
+        LiveBlock* slot = guessedSlot(place);
+        if (slot == nullptr) slot = const_cast<LiveBlock*>(find(place.address));
+        if (slot == nullptr || isVacant(*slot)) return false;
         take(*slot);
         slot->op = Op::Free;
         --size_;
         return true;
     }
-    // Returns the block that was live at that address, if one was.
-    std::optional<LiveBlock> put(const LiveBlock& block);
-    // Starts fetching what looking up a batch will read, so that the cache misses overlap.
-    void prefetch(std::span<const Address> addresses) const;
+    // Calls displace(block) first, if one is live at that address.
+    template <typename Displace>
+    void put(Place place, const LiveBlock& block, Displace&& displace) {
+        LiveBlock* slot = guessedSlot(place);
+        if (slot == nullptr && (slot = slotOrAdd(block)) == nullptr) return;
+        if (isVacant(*slot)) {
+            ++size_;
+        } else {
+            displace(*slot);
+        }
+        *slot = block;
+    }
+    void put(const LiveBlock& block) {
+        put({block.address}, block, [](const LiveBlock&) {});
+    }
+
+    // Calls visit(i, place) for addressAt(0) to addressAt(count - 1); it may change the set. A large set is far
+    // bigger than the cache, so this asks for each entry, and then its slot, well before their turn.
+    template <typename AddressAt, typename Visit>
+    void visitPrefetched(size_t count, AddressAt addressAt, Visit visit) {
+        constexpr size_t kLead = 12;
+        std::array<Place, 32> places;
+        static_assert(2 * kLead < places.size());
+        for (size_t i = 0; i < count + 2 * kLead; ++i) {
+            if (i < count) __builtin_prefetch(&table_[homeOf(places[i % places.size()].address = addressAt(i))]);
+            if (i - kLead < count) guess(places[(i - kLead) % places.size()]);
+            if (i >= 2 * kLead) visit(i - 2 * kLead, places[(i - 2 * kLead) % places.size()]);
+        }
+    }
 
     // In address order; valid until the next change.
     const std::vector<LiveBlock>& sorted();
@@ -64,7 +94,8 @@ private:
         return (mix(raw(address) >> 7) + (raw(address) >> 4 & 7)) & mask_;
     }
     const LiveBlock& slotOf(Entry entry) const {
-        return entry.slot < sortedSlots_ ? sorted_[entry.slot] : recent_[entry.slot - sortedSlots_];
+        const bool isRecent = entry.slot >= sortedSlots_;
+        return (isRecent ? recent_.data() : sorted_.data())[entry.slot - (isRecent ? sortedSlots_ : 0)];
     }
     // The position of the address's entry, or of the empty one where that belongs.
     size_t probe(Address address) const {
@@ -74,6 +105,23 @@ private:
                 return position;
         }
     }
+    void guess(Place& place) const {
+        size_t position = homeOf(place.address);
+        while (table_[position].tag != tagOf(place.address) && !table_[position].isEmpty())
+            position = (position + 1) & mask_;
+        const Entry entry = table_[position];
+        place.slot = entry.slot;
+        if (entry.isEmpty()) return;
+        __builtin_prefetch(&slotOf(entry).address);
+        __builtin_prefetch(&slotOf(entry).inherited);
+    }
+    LiveBlock* guessedSlot(Place place) {
+        if (place.slot >= sortedSlots_ + recent_.size()) return nullptr;
+        auto& slot = const_cast<LiveBlock&>(slotOf({0, place.slot}));
+        return slot.address == place.address ? &slot : nullptr;
+    }
+    // The slot of the block's address. If there is none, it adds the block and returns null.
+    LiveBlock* slotOrAdd(const LiveBlock& block);
     void merge();
     void rebuildTable();
 

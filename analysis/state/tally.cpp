@@ -63,20 +63,105 @@ inline GroupTally& Tally::group(GroupId id) {
     sizeClassIn(owner, sizeClassIndex(block.usable())).remoteFrees += remote;
 }
 
-[[gnu::always_inline]] inline void Tally::count(const Event& event, uint64_t weight) {
-    const GroupId id = groupOf(summary_.grouping, event.arena, event.thread);
-    if (lastJoin_ != std::pair(event.thread, id)) join(event.thread, id);
+// The events of a batch from `begin` up to `end`. It is short enough for them to stay in the cache through its
+// loops. Those have no branch on what an event does, which is as hard to predict as the program was.
+struct Tally::Stretch {
+    static constexpr uint32_t kLongest = 2048;
+
+    const Batch& batch;
+    uint32_t begin = 0;
+    uint32_t end = 0;
+    size_t allocation = 0;  // the next in each of the batch's lists
+    size_t departure = 0;
+    size_t displaced = 0;
+    // What each event does to the live bytes, modulo 2^64. One more takes what happens after the end.
+    std::array<Bytes, kLongest + 1> changes{};
+};
+
+// Counts the allocations that come next, for as long as their thread and arena stay the same. Those of their
+// blocks that end within the stretch are taken off again at once.
+template <bool Sampled>
+void Tally::countRun(Stretch& stretch) {
+    const Event* const events = stretch.batch.events.data();
+    const uint32_t* const endedAt = stretch.batch.endedAt.data();
+    const std::span<const uint32_t> allocations = stretch.batch.allocations;
+    const uint32_t begin = stretch.begin;
+    const uint32_t end = stretch.end;
+    const ThreadId thread = events[allocations[stretch.allocation]].thread;
+    const ArenaId arena = events[allocations[stretch.allocation]].arena;
+    const GroupId id = groupOf(summary_.grouping, arena, thread);
+    if (lastJoin_ != std::pair(thread, id)) join(thread, id);
     Use& use = threads_[joinedThread_].uses[joinedUse_];
     GroupTally& owner = groups_[use.group];
-    const size_t index = sizeClassIndex(event.extent());
-    GroupTally::SizeClass& sizeClass = sizeClassIn(owner, index);
-    ++owner.totals.allocations;
-    ++sizeClass.allocations;
-    if (!use.sizeClasses[index]) [[unlikely]] {
-        use.sizeClasses[index] = true;
-        ++sizeClass.threads;
+
+    uint64_t live = 0;
+    uint64_t usable = 0;
+    uint64_t blocks = 0;
+    uint64_t remoteFrees = 0;
+    size_t next = stretch.allocation;
+    for (; next < allocations.size() && allocations[next] < end; ++next) {
+        const uint32_t at = allocations[next];
+        const Event& event = events[at];
+        if (event.thread != thread || event.arena != arena) break;
+        const uint64_t weight = Sampled ? summary_.sample.weightOf(event.returned, event.size) : 1;
+        const uint32_t ended = std::min(endedAt[at], end);
+        const uint64_t outlives = ended == end ? 1 : 0;
+        const uint64_t remote = uint64_t{events[ended - outlives].thread != thread} & (outlives ^ 1);
+        const Bytes usableBytes = LiveBlock::madeBy(event, {}).usable();
+        stretch.changes[at - begin] += times(weight, event.size);
+        stretch.changes[ended - begin] -= times(weight, event.size);
+        live += outlives * weight * raw(event.size);
+        usable += outlives * weight * raw(usableBytes);
+        blocks += outlives * weight;
+        remoteFrees += remote;
+
+        const size_t index = sizeClassIndex(usableBytes);
+        if (!use.sizeClasses[index]) [[unlikely]] {
+            use.sizeClasses[index] = true;
+            ++sizeClassIn(owner, index).threads;
+        }
+        ++owner.sizeClasses[index].allocations;
+        owner.sizeClasses[index].remoteFrees += remote;
     }
-    add(LiveBlock::madeBy(event, {}), weight, owner.totals);
+    owner.totals.live += Bytes{live};
+    owner.totals.usable += Bytes{usable};
+    owner.totals.blocks += blocks;
+    owner.totals.remoteFrees += remoteFrees;
+    owner.totals.allocations += next - std::exchange(stretch.allocation, next);
+}
+
+// Takes off the blocks from before the stretch that end in it, and notes the threads of its events.
+template <bool Sampled>
+void Tally::endOlder(Stretch& stretch) {
+    const Batch& batch = stretch.batch;
+    const Event* const events = batch.events.data();
+    std::array<uint32_t, Stretch::kLongest> releases;
+    size_t count = 0;
+    for (uint32_t at = stretch.begin, begin = at, end = stretch.end; at < end;) {
+        const ThreadId current = events[at].thread;
+        if (lastThread_ != current) thread(current);
+        for (; at < end && events[at].thread == current; ++at) {
+            releases[count] = at;
+            count += at - events[at].releasedAgo < begin ? 1U : 0U;
+        }
+    }
+    const auto end = [&](const LiveBlock& block, uint32_t at) {
+        const uint64_t weight = Sampled ? summary_.sample.weightOf(block.address, block.size) : 1;
+        remove(block, weight, events[at].thread);
+        stretch.changes[at - stretch.begin] -= times(weight, block.size);
+    };
+    for (size_t i = 0; i < count; ++i) {
+        if (i + kEventsAhead < count)
+            batch.prefetch(releases[i + kEventsAhead] - events[releases[i + kEventsAhead]].releasedAgo);
+        if (const uint32_t made = batch.makerOfEnded(releases[i]); made != Batch::kNoMaker)
+            end(batch.blockAt(made), releases[i]);
+    }
+    for (size_t& next = stretch.departure; next < batch.departures.size() && batch.departures[next].at < stretch.end; ++next)
+        end(batch.departures[next].block, batch.departures[next].at);
+    for (size_t& next = stretch.displaced; next < batch.displaced.size() && batch.displaced[next].at < stretch.end; ++next) {
+        const auto& [block, at] = batch.displaced[next];
+        if (batch.madeHere(block) && block.born() < batch.first + stretch.begin) end(block, at);
+    }
 }
 
 void Tally::apply(const Batch& batch, const Sampler* sampler) {
@@ -85,11 +170,7 @@ void Tally::apply(const Batch& batch, const Sampler* sampler) {
 
 template <bool Sampled>
 void Tally::applyBatch(const Batch& batch, const Sampler* sampler) {
-    // A stretch is short enough for its events to stay in the cache through its three loops.
-    constexpr uint32_t kStretch = 2048;
-    std::array<Bytes, kStretch> changes;
-    Endings endings(batch);
-    auto allocation = batch.allocations.begin();
+    Stretch stretch{batch};
     auto note = batch.notes.begin();
     const auto applyNotes = [&] {
         for (; note != batch.notes.end() && note->event <= summary_.end.event; ++note) {
@@ -100,28 +181,19 @@ void Tally::applyBatch(const Batch& batch, const Sampler* sampler) {
     };
     summary_.end.event = batch.first;
     applyNotes();
-    for (uint32_t begin = 0; begin < batch.events.size();) {
-        uint64_t length = std::min<uint64_t>(kStretch, batch.events.size() - begin);
+    for (; stretch.begin < batch.events.size(); stretch.begin = stretch.end) {
+        uint64_t length = std::min<uint64_t>(Stretch::kLongest, batch.events.size() - stretch.begin);
         if (note != batch.notes.end()) length = std::min(length, note->event - summary_.end.event);
         if (sampler != nullptr)
             length = std::min(length, sampler->interval - summary_.events() % sampler->interval);
-        const auto end = static_cast<uint32_t>(begin + length);
-        std::fill_n(changes.begin(), length, Bytes{});
-        for (; allocation != batch.allocations.end() && *allocation < end; ++allocation) {
-            const Event& event = batch.events[*allocation];
-            const uint64_t weight = Sampled ? summary_.sample.weightOf(event.returned, event.size) : 1;
-            count(event, weight);
-            changes[*allocation - begin] = times(weight, event.size);
-        }
-        endings.before(end, [&](const LiveBlock& block, uint32_t at) {
-            const uint64_t weight = Sampled ? summary_.sample.weightOf(block.address, block.size) : 1;
-            remove(block, weight, batch.events[at].thread);
-            changes[at - begin] -= times(weight, block.size);
-        });
-        follow(batch.events.subspan(begin, length), changes.data());
+        stretch.end = static_cast<uint32_t>(stretch.begin + length);
+        std::fill_n(stretch.changes.begin(), length, Bytes{});
+        while (stretch.allocation < batch.allocations.size() && batch.allocations[stretch.allocation] < stretch.end)
+            countRun<Sampled>(stretch);
+        endOlder<Sampled>(stretch);
+        follow(std::span(stretch.changes).first(length));
         applyNotes();
         if (sampler != nullptr && sampler->isDue(summary_.events())) sampler->receive(takePoint(), std::nullopt);
-        begin = end;
     }
     if (!batch.allocations.empty() && batch.events[batch.allocations.front()].usable != Bytes{})
         summary_.knowsUsable = true;
@@ -131,27 +203,25 @@ void Tally::applyBatch(const Batch& batch, const Sampler* sampler) {
     summary_.threads = threads_.size() - threadPositions_.count(raw(ThreadId::None));
 }
 
-// `changes` has what each event does to the live bytes, modulo 2^64.
-void Tally::follow(std::span<const Event> events, const Bytes* changes) {
+void Tally::follow(std::span<const Bytes> changes) {
     uint64_t live = raw(live_);
     uint64_t lowest = raw(lowest_);
     uint64_t highest = 0;
-    size_t highestAt = 0;
-    for (size_t i = 0; i < events.size(); ++i) {
-        if (lastThread_ != events[i].thread) thread(events[i].thread);
-        live += raw(changes[i]);
+    for (const Bytes change : changes) {
+        live += raw(change);
         lowest = std::min(lowest, live);
-        highestAt = live > highest ? i : highestAt;
         highest = std::max(highest, live);
     }
     if (Bytes{highest} > summary_.peakLive) {
+        size_t events = 1;
+        for (Bytes then = live_ + changes[0]; then != Bytes{highest}; ++events) then += changes[events];
         summary_.peakLive = Bytes{highest};
-        summary_.peakLiveAt = {summary_.end.event + highestAt + 1, summary_.end.time};
+        summary_.peakLiveAt = {summary_.end.event + events, summary_.end.time};
     }
     live_ = Bytes{live};
     lowest_ = Bytes{lowest};
     highest_ = std::max(highest_, Bytes{highest});
-    summary_.end.event += events.size();
+    summary_.end.event += changes.size();
 }
 
 LivePoint Tally::point() const {

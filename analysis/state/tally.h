@@ -77,15 +77,20 @@ private:
         void archive(auto& a) { a(id, uses); }
     };
 
+    struct Stretch;
+
     GroupTally& group(GroupId id);
     uint32_t positionOf(GroupId id);
     Thread& thread(ThreadId id);
     // `Sampled` is whether regions were, which a whole trace must not pay for.
     template <bool Sampled>
     void applyBatch(const Batch& batch, const Sampler* sampler);
-    void count(const Event& event, uint64_t weight);
+    template <bool Sampled>
+    void countRun(Stretch& stretch);
+    template <bool Sampled>
+    void endOlder(Stretch& stretch);
     void join(ThreadId threadId, GroupId groupId);
-    void follow(std::span<const Event> events, const Bytes* changes);
+    void follow(std::span<const Bytes> changes);
     void remove(const LiveBlock& block, uint64_t weight, ThreadId by);
     LivePoint takePoint();
     void apply(const Note& note);

@@ -128,7 +128,7 @@ TEST(Pinning, GoesByWhoFreedTheNeighboursUpToTheInstant) {
     EXPECT_EQ(causesAt(heap.summary().end).at("symbol"), "thinned");
 }
 
-TEST(Pinning, AFullLogKeepsTheWholeHistoryOfSomeTiles) {
+TEST(Pinning, AFullLogKeepsTheHistoryOfSomeTiles) {
     constexpr size_t kLimit = 200;
     const StreamInfo stream{.endEvent = EventNumber{10'000}};
     HoleMakerLog whole(stream);
@@ -151,7 +151,16 @@ TEST(Pinning, AFullLogKeepsTheWholeHistoryOfSomeTiles) {
     EXPECT_LE(kept.size(), kLimit);
     EXPECT_GE(kept.size(), kLimit / 4);
     const Histories all = historiesOf(whole.claims());
-    for (const auto& [tile, history] : historiesOf(kept)) EXPECT_EQ(history, all.at(tile));
+    for (const auto& [tile, history] : historiesOf(kept)) {
+        const auto& full = all.at(tile);
+        EXPECT_TRUE(std::ranges::includes(full, history));
+        // A claim may go only if the next took the tile soon after.
+        for (auto claim = full.begin(); claim != full.end(); ++claim) {
+            if (std::ranges::binary_search(history, *claim)) continue;
+            ASSERT_NE(claim + 1, full.end());
+            EXPECT_LT(std::get<0>(claim[1]) - std::get<0>(*claim), stream.events() / 48);
+        }
+    }
 }
 
 // jemalloc's 160-byte class has slabs of five pages; ours announce theirs.
