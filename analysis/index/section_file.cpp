@@ -27,7 +27,7 @@ std::span<const uint8_t> compress(std::span<const uint8_t> bytes) {
                                                                                     ZSTD_freeCCtx);
     thread_local std::vector<uint8_t> packed;
     if (!context) throw std::bad_alloc();
-    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, getenv("ZL") ? atoi(getenv("ZL")) : 1);
+    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, 1);
     ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
     packed.resize(std::max(packed.size(), ZSTD_compressBound(bytes.size())));
     const size_t size =

@@ -143,13 +143,16 @@ void addFilter(Classifier& classifier, const HeapMap& map, const analysis::Block
     for (const analysis::StackProfile& profile : map.heap().stackProfiles()) {
         if (matcher.matchesOrigin({profile.caller, profile.stack})) callers.insert(profile.caller);
     }
-    classifier.lights = [&heap = map.heap(), matcher, callers, at](const LiveBlock& block,
+    const bool timed = filter.age != analysis::Bounds<Nanoseconds>{};
+    classifier.lights = [&heap = map.heap(), matcher, callers, at, timed](const LiveBlock& block,
                                                                    std::optional<EventNumber> died) mutable {
         const bool surely = matcher.matchesOrigin({block.caller, block.stack});
         if (!surely && (block.stack != StackId::None || !callers.contains(block.caller))) return Light::No;
         const bool liveThen = (block.inherited || block.born() < at.event) && (!died || *died >= at.event);
-        if (!matcher.matchesBlock(block, liveThen ? at : died ? heap.atEvent(*died) : heap.summary().end))
-            return Light::No;
+        Instant until = liveThen ? at : heap.summary().end;
+        // Looking up the time costs more than all the rest.
+        if (!liveThen && died) until = timed ? heap.atEvent(*died) : Instant{*died, {}};
+        if (!matcher.matchesBlock(block, until)) return Light::No;
         return surely ? Light::Yes : Light::Perhaps;
     };
 }

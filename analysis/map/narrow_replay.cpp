@@ -58,7 +58,7 @@ NarrowReplay::NarrowReplay(const HeapMap& map, AddressRange range, EventNumber i
                           });
     visitBatchesTouching(map, range, checkpoint.at.event, now_, "Reading", progress,
                          [this](const Segment& stored, EventNumber begin, EventNumber end) {
-                             apply(stored, begin, end, nullptr, nullptr);
+                             apply(stored, begin, end, nullptr);
                              return true;
                          });
 }
@@ -72,7 +72,7 @@ std::vector<LiveBlock> NarrowReplay::live() const {
     return blocks;
 }
 
-void NarrowReplay::advanceTo(EventNumber instant, const OnChange& onArrive, const OnChange& onLeave) {
+void NarrowReplay::advanceTo(EventNumber instant, const OnEnd& onEnd) {
     const TraceReader& reader = map_.heap().reader();
     const StreamId stream = map_.heap().stream().id;
     const EventNumber begin = now_;
@@ -85,16 +85,15 @@ void NarrowReplay::advanceTo(EventNumber instant, const OnChange& onArrive, cons
         const Segment* stored = cursor.next();
         if (stored == nullptr || stored->info.first > now_) throwChangedTrace(reader);
         const EventNumber first = std::exchange(now_, std::min(end, stored->info.end()));
-        apply(*stored, first, now_, onArrive, onLeave);
+        apply(*stored, first, now_, onEnd);
     }
 }
 
-void NarrowReplay::apply(const Segment& stored, EventNumber begin, EventNumber end, const OnChange& onArrive,
-                         const OnChange& onLeave) {
+void NarrowReplay::apply(const Segment& stored, EventNumber begin, EventNumber end, const OnEnd& onEnd) {
     const auto leave = [&](Address address, EventNumber number) {
         const auto entry = live_.find(address);
         if (entry == live_.end()) return;
-        if (onLeave) onLeave(entry->second, number);
+        if (onEnd) onEnd(entry->second, number);
         live_.erase(entry);
     };
     for (EventNumber number = begin; number < end; number += 1) {
@@ -102,10 +101,7 @@ void NarrowReplay::apply(const Segment& stored, EventNumber begin, EventNumber e
         forEachAddressEnded(event, [&](Address address) {
             if (starts_.contains(address)) leave(address, number);
         });
-        if (!isWithin(event.returned, event.size, range_) || !event.allocates()) continue;
-        const LiveBlock block = LiveBlock::madeBy(event, number);
-        keep(block);
-        if (onArrive) onArrive(block, number);
+        if (event.allocates() && isWithin(event.returned, event.size, range_)) keep(LiveBlock::madeBy(event, number));
     }
 }
 

@@ -10,19 +10,18 @@ namespace heapscape::map {
 
 class NarrowReplay {
 public:
-    // Gets a block, and the event that made or ended it.
-    using OnChange = std::function<void(const analysis::LiveBlock&, EventNumber)>;
+    // Gets a block, and the event that ended it.
+    using OnEnd = std::function<void(const analysis::LiveBlock&, EventNumber)>;
 
     NarrowReplay(const HeapMap& map, AddressRange range, EventNumber instant,
                  const analysis::Progress& progress);
 
     // Those with a byte in the range, in address order.
     std::vector<analysis::LiveBlock> live() const;
-    void advanceTo(EventNumber instant, const OnChange& onArrive, const OnChange& onLeave);
+    void advanceTo(EventNumber instant, const OnEnd& onEnd);
 
 private:
-    void apply(const Segment& stored, EventNumber begin, EventNumber end, const OnChange& onArrive,
-               const OnChange& onLeave);
+    void apply(const Segment& stored, EventNumber begin, EventNumber end, const OnEnd& onEnd);
     void keep(const analysis::LiveBlock& block);
 
     const HeapMap& map_;

@@ -135,7 +135,7 @@ void fillFromPages(const HeapMap& map, Raster& raster, const analysis::Progress&
             copyLive(sums, raster, column);
     };
     // A column's picture does not depend on the order of the changes since the one before.
-    const auto draw = [&](const StoredBatch& batch) {
+    const auto draw = [&](const StoredBatch& batch, size_t) {
         const std::span<const Event> events = batch.events;
         const auto change = [&](Address address, Bytes size, uint64_t weight) {
             sums.add(axis.offsetsOf(rangeOf(address, size)), weight);

@@ -60,7 +60,9 @@ struct RasterRequest {
 enum class Source : uint8_t {
     Levels,  // the zoom levels alone: quick at any size, to the nearest page and stride
     Pages,   // and a replay of the events in view: to the nearest page
-    Blocks,  // a replay with every live block: exact, and the only one that can classify or filter
+    // Every block's life: exact, and the only one that can classify or filter. A column that is wider than a
+    // segment is moved to the start of one.
+    Blocks,
 };
 
 // The cheapest source that gives a sharp picture.

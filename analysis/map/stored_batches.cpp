@@ -14,11 +14,6 @@ struct StoredSegment {
     std::vector<StoredBatch> batches;
 };
 
-size_t threadsOf(const HeapMap& map, const BatchVisit& visit) {
-    if (visit.first >= visit.end) return 1;
-    return analysis::threadsFor(map.zoom().endOfBatch(visit.end - 1) - map.zoom().batches[visit.first]);
-}
-
 void readStoredSegment(const HeapMap& map, const BatchVisit& visit, const SegmentInfo& info, StoredSegment& into) {
     const ZoomSummary& zoom = map.zoom();
     const TraceReader& reader = map.heap().reader();
@@ -51,10 +46,6 @@ void readStoredSegment(const HeapMap& map, const BatchVisit& visit, const Segmen
 
 }  // namespace
 
-size_t slotsFor(const HeapMap& map, const BatchVisit& visit) {
-    return analysis::Pipeline::slotsFor(threadsOf(map, visit));
-}
-
 void visitStoredBatches(const HeapMap& map, const BatchVisit& visit, const analysis::Progress& progress) {
     if (visit.first >= visit.end) return;
     const TraceReader& reader = map.heap().reader();
@@ -64,7 +55,8 @@ void visitStoredBatches(const HeapMap& map, const BatchVisit& visit, const analy
     const size_t last = reader.findSegment(stream, map.zoom().batches[visit.end - 1]);
     if (first > last || last == segments.size()) throwChangedTrace(reader);
 
-    std::vector<StoredSegment> slots(slotsFor(map, visit));
+    const size_t threads = analysis::threadsFor(segments[last].end() - segments[first].first);
+    std::vector<StoredSegment> slots(analysis::Pipeline::slotsFor(threads));
     const auto read = [&](size_t item) {
         const size_t slot = item % slots.size();
         readStoredSegment(map, visit, segments[first + item], slots[slot]);
@@ -72,10 +64,11 @@ void visitStoredBatches(const HeapMap& map, const BatchVisit& visit, const analy
         for (const StoredBatch& batch : slots[slot].batches) visit.inAnyOrder(batch, slot);
     };
     const auto follow = [&](size_t item) {
-        if (visit.inOrder) std::ranges::for_each(slots[item % slots.size()].batches, std::cref(visit.inOrder));
+        const size_t slot = item % slots.size();
+        for (const StoredBatch& batch : slots[slot].batches) visit.inOrder(batch, slot);
     };
     const size_t count = last + 1 - first;
-    analysis::Pipeline({{read, false}, {follow}}, count, threadsOf(map, visit))
+    analysis::Pipeline({{read, false}, {follow}}, count, threads)
         .runUpTo(count, [&](size_t done) { progress.update("Drawing", done, count); });
 }
 

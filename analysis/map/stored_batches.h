@@ -16,12 +16,12 @@ struct BatchVisit {
     size_t end = 0;
     // For the others, only `first` and the leavers are read, which is many times quicker.
     std::function<bool(size_t batch)> needsEvents = [](size_t) { return true; };
-    std::function<void(const StoredBatch&)> inOrder{};
-    // Gets several at once, but never two with the same slot, which is below slotsFor().
+    // The first gets several batches at once, but never two with the same slot of a Pipeline. The second
+    // follows it.
     std::function<void(const StoredBatch&, size_t slot)> inAnyOrder{};
+    std::function<void(const StoredBatch&, size_t slot)> inOrder{};
 };
 
-size_t slotsFor(const HeapMap& map, const BatchVisit& visit);
 void visitStoredBatches(const HeapMap& map, const BatchVisit& visit, const analysis::Progress& progress);
 
 }  // namespace heapscape::map

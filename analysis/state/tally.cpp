@@ -76,7 +76,27 @@ struct Tally::Stretch {
     size_t displaced = 0;
     // What each event does to the live bytes, modulo 2^64. One more takes what happens after the end.
     std::array<Bytes, kLongest + 1> changes{};
+    std::array<ThreadId, kLongest + 1> threads{};
+    // The events that name a block from an earlier stretch of the batch.
+    std::array<uint32_t, kLongest> releases{};
+    size_t releaseCount = 0;
 };
+
+// Reads the events in order, which also brings them into the cache.
+void Tally::scan(Stretch& stretch) {
+    const Event* const events = stretch.batch.events.data();
+    size_t count = 0;
+    for (uint32_t at = stretch.begin, begin = at, end = stretch.end; at < end;) {
+        const ThreadId current = events[at].thread;
+        if (lastThread_ != current) thread(current);
+        for (; at < end && events[at].thread == current; ++at) {
+            stretch.threads[at - begin] = current;
+            stretch.releases[count] = at;
+            count += at - events[at].releasedAgo < begin ? 1U : 0U;
+        }
+    }
+    stretch.releaseCount = count;
+}
 
 // Counts the allocations that come next, for as long as their thread and arena stay the same. Those of their
 // blocks that end within the stretch are taken off again at once.
@@ -94,6 +114,7 @@ void Tally::countRun(Stretch& stretch) {
     Use& use = threads_[joinedThread_].uses[joinedUse_];
     GroupTally& owner = groups_[use.group];
 
+    stretch.threads[end - begin] = thread;
     uint64_t live = 0;
     uint64_t usable = 0;
     uint64_t blocks = 0;
@@ -105,8 +126,8 @@ void Tally::countRun(Stretch& stretch) {
         if (event.thread != thread || event.arena != arena) break;
         const uint64_t weight = Sampled ? summary_.sample.weightOf(event.returned, event.size) : 1;
         const uint32_t ended = std::min(endedAt[at], end);
-        const uint64_t outlives = ended == end ? 1 : 0;
-        const uint64_t remote = uint64_t{events[ended - outlives].thread != thread} & (outlives ^ 1);
+        const uint64_t outlives = (uint64_t{end - 1} - endedAt[at]) >> 63;
+        const uint64_t remote = stretch.threads[ended - begin] != thread ? 1 : 0;
         const Bytes usableBytes = LiveBlock::madeBy(event, {}).usable();
         stretch.changes[at - begin] += times(weight, event.size);
         stretch.changes[ended - begin] -= times(weight, event.size);
@@ -130,28 +151,19 @@ void Tally::countRun(Stretch& stretch) {
     owner.totals.allocations += next - std::exchange(stretch.allocation, next);
 }
 
-// Takes off the blocks from before the stretch that end in it, and notes the threads of its events.
+// Takes off the blocks from before the stretch that end in it.
 template <bool Sampled>
 void Tally::endOlder(Stretch& stretch) {
     const Batch& batch = stretch.batch;
     const Event* const events = batch.events.data();
-    std::array<uint32_t, Stretch::kLongest> releases;
-    size_t count = 0;
-    for (uint32_t at = stretch.begin, begin = at, end = stretch.end; at < end;) {
-        const ThreadId current = events[at].thread;
-        if (lastThread_ != current) thread(current);
-        for (; at < end && events[at].thread == current; ++at) {
-            releases[count] = at;
-            count += at - events[at].releasedAgo < begin ? 1U : 0U;
-        }
-    }
-    const auto end = [&](const LiveBlock& block, uint32_t at) {
+    const std::span<const uint32_t> releases(stretch.releases.data(), stretch.releaseCount);
+    const auto end = [&](const LiveBlock& block, uint32_t at) __attribute__((always_inline)) {
         const uint64_t weight = Sampled ? summary_.sample.weightOf(block.address, block.size) : 1;
         remove(block, weight, events[at].thread);
         stretch.changes[at - stretch.begin] -= times(weight, block.size);
     };
-    for (size_t i = 0; i < count; ++i) {
-        if (i + kEventsAhead < count)
+    for (size_t i = 0; i < releases.size(); ++i) {
+        if (i + kEventsAhead < releases.size())
             batch.prefetch(releases[i + kEventsAhead] - events[releases[i + kEventsAhead]].releasedAgo);
         if (const uint32_t made = batch.makerOfEnded(releases[i]); made != Batch::kNoMaker)
             end(batch.blockAt(made), releases[i]);
@@ -188,6 +200,7 @@ void Tally::applyBatch(const Batch& batch, const Sampler* sampler) {
             length = std::min(length, sampler->interval - summary_.events() % sampler->interval);
         stretch.end = static_cast<uint32_t>(stretch.begin + length);
         std::fill_n(stretch.changes.begin(), length, Bytes{});
+        scan(stretch);
         while (stretch.allocation < batch.allocations.size() && batch.allocations[stretch.allocation] < stretch.end)
             countRun<Sampled>(stretch);
         endOlder<Sampled>(stretch);

@@ -85,6 +85,7 @@ private:
     // `Sampled` is whether regions were, which a whole trace must not pay for.
     template <bool Sampled>
     void applyBatch(const Batch& batch, const Sampler* sampler);
+    void scan(Stretch& stretch);
     template <bool Sampled>
     void countRun(Stretch& stretch);
     template <bool Sampled>

@@ -1,5 +1,4 @@
 // An index that is grown in steps, by one process or several, against one that is built at once.
-#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <future>
@@ -7,7 +6,6 @@
 
 #include "analysis/index/digest.h"
 #include "analysis/map/raster.h"
-#include "formats/properties.h"
 #include "tests/analysis/trace_builder.h"
 #include "tests/support/process.h"
 
