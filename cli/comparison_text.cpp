@@ -132,8 +132,8 @@ void printSites(const std::vector<SiteChange>& sites, Markup markup) {
         };
         return sides[0] || sides[1] ? text(sides[0]) + " -> " + text(sides[1]) : "-";
     };
-    std::vector<analysis::TextRow> lines{{"Sites that changed most (~ is from sampled stacks)",
-                                          "live at the peak", "pinned at the end", "allocations"}};
+    std::vector<analysis::TextRow> lines{{"Sites that changed most (~ is an estimate)", "live at the peak",
+                                          "pinned at the end", "allocations"}};
     for (size_t i = 0; i < std::min(sites.size(), kMostSites); ++i) {
         lines.push_back({(sites[i].estimated ? "~ " : "  ") + printable(sites[i].function, kLongestName),
                          change(sites[i].peakLive, Unit::Bytes), change(sites[i].pinned, Unit::Bytes),

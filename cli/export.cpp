@@ -4,6 +4,7 @@
 #include "analysis/explain/tree_gauges.h"
 #include "analysis/explain/tree_heaps.h"
 #include "analysis/heap/sample_fit.h"
+#include "analysis/heap/sampling.h"
 #include "cli/subcommands.h"
 #include "cli/trace_options.h"
 #include "formats/error.h"
@@ -67,6 +68,8 @@ void exportPprof(const Job& job) {
     if (job.startedAt()) profile.unixNanoseconds = *job.startedAt() + raw(job.heap.summary().begin.time);
     profile.duration = job.at.time - std::min(job.at.time, job.heap.summary().begin.time);
     profile.comments = job.tree != nullptr ? job.tree->warnings() : job.heap.warnings();
+    if (const auto sentences = analysis::describeSample(job.heap.summary().sample))
+        profile.comments.insert(profile.comments.begin(), *sentences);
     if (!job.hasResidency())
         profile.comments.emplace_back("pinned_space is unknown: the trace has no page samples.");
     if (const auto stale = staleSampleWarning(job.heap, job.at)) profile.comments.push_back(*stale);
@@ -85,7 +88,8 @@ void exportFolded(const Job& job) {
                                                   : Measure::Live;
     if (measure == Measure::Pinned && !job.hasResidency()) {
         throw Error(job.options.file, "it has no page samples, so what is pinned is unknown",
-                    "`heapscape replay` it, and export the result");
+                    job.heap.summary().sample.isWhole() ? "`heapscape replay` it, and export the result"
+                                                        : "record the program for longer");
     }
     writeFolded(job.out, job.heap.stacks(), job.stacksBy(measure));
 }
@@ -108,7 +112,8 @@ void exportBlocks(const Job& job) {
     const auto census = job.heap.census(job.at, job.progress);
     const std::map<ThreadId, ThreadInfo>& threads = job.heap.threads();
     std::map<analysis::Origin, std::string> cells = {{{}, exporting::siteCells({})}};
-    writeBlockHeading(job.out);
+    const RegionSample sample = job.heap.summary().sample;
+    writeBlockHeading(job.out, !sample.isWhole());
     for (size_t i = 0; i < census->blocks.size(); ++i) {
         const analysis::LiveBlock& block = census->blocks[i];
         const analysis::Origin origin{block.caller, block.stack};
@@ -120,7 +125,10 @@ void exportBlocks(const Job& job) {
         if (job.heap.hasClock()) row.bornNanoseconds = raw(job.heap.clock().bornAt(block));
         if (threads.contains(block.thread)) row.thread = threads.at(block.thread).systemId;
         if (block.arena != ArenaId::None) row.arena = raw(block.arena);
-        if (census->residency) row.pinned = static_cast<uint64_t>(std::llround(census->residency->pinned[i]));
+        if (census->residency)
+            row.pinned = static_cast<uint64_t>(
+                std::llround(census->residency->pinnedWeight * census->residency->pinned[i]));
+        if (!sample.isWhole()) row.weight = sample.weightOf(block.address, block.size);
         writeBlock(job.out, row);
         job.progress.update("Writing", i, census->blocks.size());
     }
@@ -129,6 +137,7 @@ void exportBlocks(const Job& job) {
 // Blocks from before the stream's first event are written as allocations at its start.
 void exportUtrace(const Job& job) {
     const StreamInfo& stream = job.heap.stream();
+    analysis::requireEveryBlock(job.heap.reader(), stream, "a utrace file would pass for all of the calls");
     const Nanoseconds origin{job.startedAt().value_or(0)};
     exporting::UtraceWriter writer(job.out, stream, job.heap.threads(),
                                    job.heap.hasClock() ? std::optional(origin) : std::nullopt);

@@ -24,6 +24,7 @@ struct ReplayArguments {
 replay::Script scriptFor(const ReplayArguments& arguments, const analysis::Progress& progress) {
     const auto reader = analysis::openTrace(arguments.file, progress);
     const StreamId stream = analysis::chooseStream(*reader, arguments.options.trace.choice(), progress);
+    analysis::requireReplayable(*reader, reader->stream(stream));
     const analysis::Scope::Bounds& bounds = arguments.options.bounds;
     std::optional<replay::Script> script;
     // Most replays need no index.

@@ -114,7 +114,8 @@ std::optional<Question> questionFrom(const ReportArguments& options, const Heap&
     if (question.from > at) throw Error("--from", "it is later than --at", "swap them");
     if (question.measure == Measure::Pinned && heap.timeline().splits.empty()) {
         throw Error(options.file, "the trace has no resident memory, so nothing is pinned",
-                    "`heapscape replay` makes one that has");
+                    heap.summary().sample.isWhole() ? "`heapscape replay` makes one that has"
+                                                    : "record the program for longer");
     }
     if (options.by.empty() && !options.trace.tree && !question.from && question.filter == BlockFilter{})
         return std::nullopt;

@@ -151,6 +151,9 @@ int sql(const Options& options) {
     }
     std::ranges::move(traceTables(sites, progress), std::back_inserter(tables));
     sayWarnings(heap, tree);
+    if (!heap.summary().sample.isWhole())
+        say("note: blocks and live_blocks list what was seen, so total them as sum(weight) or sum(size * "
+            "weight)");
 
     std::unique_ptr<analysis::SqlOutput> output = std::make_unique<TableOutput>(progress);
     if (options.csv) output = std::make_unique<CsvOutput>(progress);

@@ -5,6 +5,7 @@
 
 #include <chrono>
 
+#include "analysis/heap/sampling.h"
 #include "formats/error.h"
 #include "formats/text.h"
 
@@ -16,6 +17,10 @@ constexpr double kSecondsBetweenUpdates = 0.1;
 
 double secondsNow() {
     return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+void saySample(const analysis::Heap& heap) {
+    if (const auto sentences = analysis::describeSample(heap.summary().sample)) say("note: " + *sentences);
 }
 
 }  // namespace
@@ -106,12 +111,14 @@ void sayWarnings(const analysis::Heap& heap) {
         say(fmt::format("using {}, one of {} heaps; `heapscape report` lists the others",
                         analysis::describeStream(heap.reader(), heap.stream().id), streams));
     }
+    saySample(heap);
     for (const std::string& warning : heap.warnings()) say("warning: " + warning);
 }
 
 void sayWarnings(const analysis::Heap& heap, const std::optional<analysis::TreeHeaps>& tree) {
     if (!tree) return sayWarnings(heap);
     say("using " + tree->describe());
+    saySample(heap);
     for (const std::string& warning : tree->warnings()) say("warning: " + warning);
 }
 

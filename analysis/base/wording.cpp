@@ -20,4 +20,11 @@ std::string percent(Bytes part, Bytes whole) {
     return fmt::format("{:.0f}%", 100 * static_cast<double>(raw(part)) / static_cast<double>(raw(whole)));
 }
 
+std::string withMargin(Bytes bytes, Bytes margin) {
+    if (margin == Bytes{}) return formatBytes(bytes);
+    if (margin >= bytes) return fmt::format("~{} (rough)", formatBytes(bytes));
+    return fmt::format("~{} ±{}", formatBytes(bytes),
+                       percent(std::max(margin, Bytes{raw(bytes) / 100}), bytes));
+}
+
 }  // namespace heapscape::analysis

@@ -13,5 +13,7 @@ std::string counted(uint64_t count, const std::string& one, const std::string& s
 std::string threadName(const ThreadInfo& thread);
 // "12%"; "-" for a share of nothing.
 std::string percent(Bytes part, Bytes whole);
+// "~1.50 MiB ±4%" for an estimate with its 95% margin; "1.50 MiB" for a figure without one.
+std::string withMargin(Bytes bytes, Bytes margin);
 
 }  // namespace heapscape::analysis

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/base/amounts.h"
 #include "formats/text.h"
@@ -49,7 +50,12 @@ void Comparison::note(const std::string& sentence) {
 
 std::optional<Difference> differenceIn(Metric metric, const Row& base, const Row& other) {
     if (base.figures.of(metric).empty() || other.figures.of(metric).empty()) return std::nullopt;
-    return differenceBetween(spreadOf(base.figures.of(metric)), spreadOf(other.figures.of(metric)));
+    Difference difference =
+        differenceBetween(spreadOf(base.figures.of(metric)), spreadOf(other.figures.of(metric)));
+    // Two samples of regions may err alike, but need not.
+    const double ofSamples = std::hypot(base.figures.marginOf(metric), other.figures.marginOf(metric));
+    if (ofSamples != 0) difference.margin = difference.margin.value_or(0) + ofSamples;
+    return difference;
 }
 
 std::optional<Difference> differenceIn(Metric metric, const Row& base, const Row& other,

@@ -79,11 +79,16 @@ public:
     void add(const Figures& other);
     void replace(Metric metric, Bytes value) { values_[raw(metric)] = {static_cast<double>(raw(value))}; }
 
+    // Of a figure that is itself an estimate: half the width of its 95% interval.
+    void setMargin(Metric metric, Bytes margin) { margins_[raw(metric)] = static_cast<double>(raw(margin)); }
+    double marginOf(Metric metric) const { return margins_[raw(metric)]; }
+
     const std::vector<double>& of(Metric metric) const { return values_[raw(metric)]; }
     std::optional<double> mean(Metric metric) const;
 
 private:
     std::array<std::vector<double>, raw(Metric::OutsideMalloc) + 1> values_;
+    std::array<double, raw(Metric::OutsideMalloc) + 1> margins_{};
 };
 
 // The part of a stream that figures are of; by default, all.

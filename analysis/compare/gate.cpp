@@ -70,7 +70,9 @@ GateFinding Gate::judge(const Row& first, const Row& row) const {
     if (row.isPartial || (isChange_ && first.isPartial))
         return {GateOutcome::Inconclusive, subject + " is inconclusive: a trace is damaged"};
     if (!difference) return {GateOutcome::Inconclusive, subject + " is inconclusive: the figure is unknown"};
-    if (!isChange_) difference = {0, difference->base, marginOf(spreadOf(row.figures.of(metric_)))};
+    if (!isChange_)
+        difference = {0, difference->base,
+                      marginOf(spreadOf(row.figures.of(metric_))) + row.figures.marginOf(metric_)};
 
     const double excess = direction_ * (difference->change - limit_ * (isShare_ ? difference->base : 1));
     const double margin = difference->margin.value_or(0);
@@ -80,7 +82,10 @@ GateFinding Gate::judge(const Row& first, const Row& row) const {
     if (isChange_) found = fmt::format("a change of {} from {}", found, formatAmount(difference->base, unit));
     if (excess > margin) return {GateOutcome::Regression, fmt::format("{} holds: {}", subject, found)};
     if (excess <= -margin) return {GateOutcome::Passed, {}};
-    return {GateOutcome::Inconclusive, fmt::format("{} is inconclusive: {}; raise --rounds", subject, found)};
+    const bool isOfSample = first.figures.marginOf(metric_) + row.figures.marginOf(metric_) != 0;
+    return {GateOutcome::Inconclusive,
+            fmt::format("{} is inconclusive: {}; {}", subject, found,
+                        isOfSample ? "record with a lower --regions" : "raise --rounds")};
 }
 
 std::vector<GateFinding> Gate::apply(const Comparison& comparison) const {

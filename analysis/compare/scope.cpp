@@ -6,6 +6,7 @@
 #include "analysis/explain/shutdown.h"
 #include "analysis/explain/tree_sizes.h"
 #include "analysis/heap/open.h"
+#include "analysis/heap/sampling.h"
 #include "formats/error.h"
 #include "formats/properties.h"
 #include "formats/text.h"
@@ -69,7 +70,13 @@ bool runsTheSame(const TraceReader& reader, const StreamInfo& one, const StreamI
 
 }  // namespace
 
+void requireReplayable(const TraceReader& reader, const StreamInfo& stream) {
+    requireEveryBlock(reader, stream,
+                      "a replay needs every block, since each decides where the next one goes");
+}
+
 Scope Scope::ofProcess(const Heap& heap, const Bounds& bounds) {
+    requireReplayable(heap.reader(), heap.stream());
     Scope scope;
     Span span{heap.summary().begin, heap.summary().end};
     if (!bounds.from.empty()) span.from = heap.resolve(bounds.from);

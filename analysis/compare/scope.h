@@ -8,6 +8,9 @@
 
 namespace heapscape::analysis {
 
+// Throws Error for a stream that lacks blocks by design.
+void requireReplayable(const TraceReader& reader, const StreamInfo& stream);
+
 // It must not outlive the heap that it was made from.
 class Scope {
 public:

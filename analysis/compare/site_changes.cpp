@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "analysis/base/region_spread.h"
 #include "analysis/sites/query.h"
 
 namespace heapscape::analysis {
@@ -34,8 +35,23 @@ struct Amounts {
     }
 };
 
+// A sample of regions cannot count calls, since most may fall in one region.
+Amounts amountsOfRegions(const Sites& sites, Measure measure, const Progress& progress) {
+    if (measure == Measure::Allocated) return {};
+    const Summary& summary = sites.heap().summary();
+    Amounts amounts{.byFunction = {}, .perSample = real(marginOfTotal(summary.sample, 0)) / kStandardErrors};
+    for (const SiteCost& site :
+         bySite(sites, ask(sites, {.measure = measure, .to = summary.end}, progress))) {
+        Estimate& sum = amounts.byFunction[sites.lineOf(site.site).function];
+        sum = {sum.amount + site.cost.bytes, sum.variance + site.cost.variance, true};
+        amounts.total += site.cost.bytes;
+    }
+    return amounts;
+}
+
 Amounts amountsOf(const Sites& sites, Measure measure, const Progress& progress) {
     const Heap& heap = sites.heap();
+    if (!heap.summary().sample.isWhole()) return amountsOfRegions(sites, measure, progress);
     const bool inBlocks = measure == Measure::Allocated;
     Amounts amounts;
     if (heap.stream().stacks == StackMode::Sampled) {
@@ -114,6 +130,8 @@ std::vector<SiteChange> changedSites(const Sites& before, const Sites& after, co
     const MeasureInBoth made(first, second, Measure::Allocated, progress);
     const std::array knowsPinned = {!first.heap().timeline().splits.empty(),
                                     !second.heap().timeline().splits.empty()};
+    const std::array knowsCalls = {first.heap().summary().sample.isWhole(),
+                                   second.heap().summary().sample.isWhole()};
     std::set<std::string> functions;
     for (const MeasureInBoth* measure : {&live, &pinned, &made}) {
         for (const Amounts& side : measure->sides()) {
@@ -126,12 +144,13 @@ std::vector<SiteChange> changedSites(const Sites& before, const Sites& after, co
     for (const std::string& function : functions) {
         const double bytes = live.movement(function, live.total()) +
                              (knowsPinned[0] && knowsPinned[1] ? pinned.movement(function, pinnedScale) : 0);
-        const double blocks = made.movement(function, made.total());
+        const double blocks = knowsCalls[0] && knowsCalls[1] ? made.movement(function, made.total()) : 0;
         if (bytes == 0 && blocks == 0) continue;
         SiteChange change{function, live.of(function), pinned.of(function), made.of(function),
                           live.isSampled(function) || pinned.isSampled(function) || made.isSampled(function)};
         for (size_t side = 0; side < 2; ++side) {
             if (!knowsPinned[side]) change.pinned[side].reset();
+            if (!knowsCalls[side]) change.allocations[side].reset();
         }
         bySize.emplace(std::pair{bytes, blocks}, std::move(change));
     }

@@ -5,6 +5,7 @@
 #include "analysis/compare/site_changes.h"
 #include "analysis/explain/tree_sizes.h"
 #include "analysis/heap/open.h"
+#include "analysis/heap/sampling.h"
 #include "analysis/sites/layout_costs.h"
 #include "formats/properties.h"
 #include "formats/text.h"
@@ -26,6 +27,22 @@ void addMappingCalls(const Heap& heap, Figures& figures) {
     figures.add(Metric::MadviseCalls, static_cast<double>(all.purges));
 }
 
+void addMarginsOfSample(const Heap& heap, Figures& figures, const Progress& progress) {
+    figures.setMargin(Metric::PeakLive, heap.census(heap.summary().peakLiveAt, progress)->liveMargin);
+    figures.setMargin(Metric::EndLive, heap.census(heap.summary().end, progress)->liveMargin);
+    const SplitPoint* peak = largestHeap(heap);
+    if (peak == nullptr) return;
+    const SplitMargins& margins = peak->split.margins;
+    figures.setMargin(Metric::Live, margins.live);
+    figures.setMargin(Metric::Padding, margins.padding);
+    figures.setMargin(Metric::Holes, margins.holes);
+    figures.setMargin(Metric::Retained, margins.retained);
+    figures.setMargin(Metric::Metadata, margins.metadata);
+    for (const Metric metric : {Metric::OutsideMalloc, Metric::PeakResident, Metric::MeanResident})
+        figures.setMargin(metric, margins.outsideMalloc);
+    figures.setMargin(Metric::EndResident, heap.timeline().splits.back().split.margins.outsideMalloc);
+}
+
 Row rowOf(const Sites& sites, const Progress& progress) {
     const Heap& heap = sites.heap();
     Row row{heap.reader().path(), heap.reader().path(), {}, layoutFigures(sites, progress)};
@@ -33,6 +50,7 @@ Row rowOf(const Sites& sites, const Progress& progress) {
     row.figures.add(processFigures(heap));
     if (const auto peak = TreeSizes(heap.reader(), progress).peak())
         row.figures.add(Metric::TreePeak, peak->bytes);
+    if (!heap.summary().sample.isWhole()) addMarginsOfSample(heap, row.figures, progress);
     row.isPartial = heap.unreadableEvents() != 0;
     return row;
 }
@@ -57,7 +75,8 @@ Figures timelineFigures(const Heap& heap) {
         figures.add(Metric::OutsideMalloc, peak->split.outsideMalloc);
     }
     addMappingCalls(heap, figures);
-    figures.add(Metric::Allocations, static_cast<double>(heap.summary().allocations));
+    if (heap.summary().sample.isWhole())
+        figures.add(Metric::Allocations, static_cast<double>(heap.summary().allocations));
     figures.add(Metric::PeakLive, heap.summary().peakLive);
     if (!heap.timeline().live.empty()) figures.add(Metric::EndLive, heap.timeline().live.back().live);
     return figures;
@@ -110,7 +129,9 @@ Figures layoutFigures(const Sites& sites, const Progress& progress) {
         figures.add(Metric::Holes, peak->split.holes);
         figures.add(Metric::Retained, peak->split.retained);
     }
-    if (property::text(heap.stream().properties, property::kAddresses) == "stand-in") return figures;
+    if (property::text(heap.stream().properties, property::kAddresses) == "stand-in" ||
+        !summary.sample.isWhole())
+        return figures;
     const Instant fullest = std::max(summary.peakLiveAt, summary.begin);
     const uint64_t shared =
         summary.threads < 2 ? 0 : sharedCacheLines(heap.census(fullest, progress)->blocks);
@@ -133,6 +154,8 @@ Comparison compareTraces(const Sites& first, const Sites& second, const Progress
         fmt::format("{} against {}", describeHeap(second.heap()), describeHeap(first.heap()))};
     for (const Sites* sites : {&first, &second}) {
         comparison.rows.push_back(rowOf(*sites, progress));
+        if (const auto sentences = describeSample(sites->heap().summary().sample))
+            comparison.note(printable(comparison.rows.back().label) + ": " + *sentences);
         for (const std::string& warning : sites->heap().warnings())
             comparison.note(printable(comparison.rows.back().label) + ": " + warning);
     }
@@ -140,7 +163,9 @@ Comparison compareTraces(const Sites& first, const Sites& second, const Progress
         comparison.note(
             "One heap of each trace is compared. Only tree_peak_bytes is of all their processes.");
     comparison.sites = changedSites(first, second, progress);
-    comparison.note("Each trace is one run, so these differences have no interval.");
+    comparison.note(first.heap().summary().sample.isWhole() && second.heap().summary().sample.isWhole()
+                        ? "Each trace is one run, so these differences have no interval."
+                        : "Each trace is one run, so the intervals allow only for the sampling of regions.");
     return comparison;
 }
 

@@ -154,15 +154,17 @@ Contents contentsOf(const Copy& copy, const Sites& sites, const Progress& progre
     const auto census =
         (other ? *other : sites.heap()).census({copy.sample.event, copy.sample.time}, progress);
     Contents contents;
+    const RegionSample regions = (other ? *other : sites.heap()).summary().sample;
     CostTable inherited(*copy.worker);
     for (const LiveBlock& block : census->blocks) {
         const Bytes bytes = bytesWithin(copy.pages, block.range());
-        if (!block.inherited) contents.reused += bytes;
+        if (!block.inherited)
+            contents.reused += Bytes{raw(bytes) * regions.weightOf(block.address, block.size)};
         if (block.inherited && bytes != Bytes{}) inherited.add(block, static_cast<double>(raw(bytes)));
     }
     if (census->residency) {
         for (const IdleSpan& span : census->residency->idle)
-            contents.reused += bytesWithin(copy.pages, span.range);
+            contents.reused += span.scaled(bytesWithin(copy.pages, span.range));
     }
     const std::vector<SiteCost> ranked = bySite(sites, inherited.answer());
     if (!ranked.empty() && ranked.front().site.frame != FrameId::None &&
@@ -227,7 +229,8 @@ std::optional<Finding> copiedAfterFork(const Sites& sites, const Progress& progr
     if (contents.site) {
         finding.origin = contents.site->heaviest;
         finding.explanation += fmt::format(
-            " Blocks from {} are {} of that copy.", describeSite(sites, contents.site->site),
+            " Blocks from {} are {}{} of that copy.", describeSite(sites, contents.site->site),
+            heap.summary().sample.isWhole() ? "" : "about ",
             percent(std::min(wholeBytes(contents.site->cost.bytes), worst.sizes.copied), worst.sizes.copied));
     }
     return finding;

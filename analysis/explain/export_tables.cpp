@@ -63,12 +63,14 @@ exporting::Series seriesUpTo(const Heap& heap, Instant at, const Progress& progr
     std::erase_if(live, [&](const auto& point) { return point.at > at; });
     if (live.empty() || live.back().at.event != at.event) {
         const auto state = heap.census(at, progress);
-        live.push_back({.at = at, .live = state->live, .blocks = state->blocks.size()});
+        live.push_back({.at = at, .live = state->live, .blocks = state->liveBlocks});
     }
     addColumn("live_bytes", live, [](auto& point) { return raw(point.live); });
     addColumn("highest_live_bytes", timeline.live, [](auto& point) { return raw(point.highest); });
     addColumn("live_blocks", live, [](auto& point) { return point.blocks; });
-    addColumn("allocations", timeline.live, [](auto& point) { return point.allocations; });
+    const bool isSample = !heap.summary().sample.isWhole();
+    addColumn(isSample ? "sampled_allocations" : "allocations", timeline.live,
+              [](auto& point) { return point.allocations; });
     addColumn("anonymous_bytes", timeline.kernel, [](auto& point) { return raw(point.anonymous); });
     addColumn("swapped_bytes", timeline.kernel, [](auto& point) { return raw(point.swapped); });
     using Split = ResidentSplit;
@@ -84,6 +86,15 @@ exporting::Series seriesUpTo(const Heap& heap, Instant at, const Progress& progr
         return point.split.metadata ? std::optional(raw(*point.split.metadata)) : std::nullopt;
     });
     addPart("resident_outside_malloc", &Split::outsideMalloc);
+    const auto addMargin = [&](const char* name, Bytes SplitMargins::*part) {
+        if (isSample)
+            addColumn(name, timeline.splits, [&](auto& point) { return raw(point.split.margins.*part); });
+    };
+    addMargin("resident_live_margin", &SplitMargins::live);
+    addMargin("resident_padding_margin", &SplitMargins::padding);
+    addMargin("resident_holes_margin", &SplitMargins::holes);
+    addMargin("resident_retained_margin", &SplitMargins::retained);
+    addMargin("resident_outside_malloc_margin", &SplitMargins::outsideMalloc);
     for (auto& [instant, values] : rows) {
         values.resize(series.columns.size());
         series.rows.push_back({instant.event, instant.time, std::move(values)});

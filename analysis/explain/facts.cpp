@@ -1,6 +1,7 @@
 #include "analysis/explain/facts.h"
 
 #include "analysis/heap/sample_fit.h"
+#include "analysis/heap/sampling.h"
 #include "analysis/sites/site_names.h"
 
 namespace heapscape::analysis {
@@ -11,6 +12,12 @@ constexpr Bytes kLeastWaste = mebibytes(8);
 std::shared_ptr<const Census> freshCensus(const Heap& heap, Instant at, const Progress& progress) {
     const SplitPoint* sample = heap.timeline().splitNearest(at);
     return sample == nullptr || isStale(heap, *sample, at) ? nullptr : measuredCensus(heap, at, progress);
+}
+
+// A point in which each amount is that amount's margin. What is not the heap is the rest of an exact total.
+SplitPoint pointOfMargins(const SplitMargins& margins) {
+    return {.split = {margins.outsideMalloc + margins.outsideMalloc, margins.live, margins.padding,
+                      margins.holes, margins.retained, margins.metadata, margins.outsideMalloc}};
 }
 
 }  // namespace
@@ -31,6 +38,14 @@ Facts::Facts(const Sites& allSites, Instant instant, const Progress& told)
     });
 }
 
+std::string Facts::sampleClause() const {
+    return "only " + nameOfSample(heap.summary().sample) + " was recorded";
+}
+
+std::optional<Rise> Facts::beyondChance(std::optional<Rise> rise, std::optional<Bytes> margin) const {
+    return rise && rise->risen < margin.value_or(census->liveMargin) ? std::nullopt : rise;
+}
+
 // A third of the memory; or any share, once the program's data is the lesser half.
 bool Facts::isLarge(Bytes bytes) const {
     const bool isMostlyWaste = split().live + split().outsideMalloc < fraction(split().total, 2);
@@ -42,6 +57,7 @@ std::optional<Rise> Facts::growthOf(
     // Samples are too few to tell a leap from a swing.
     std::optional<Rise> rise =
         analysis::growthOf(heap, sampledCourse(heap, at, Spacing::Close, amountOf), at);
+    if (measured) rise = beyondChance(rise, amountOf(pointOfMargins(split().margins)).value_or(Bytes{}));
     if (!rise || !rise->isGradual) return std::nullopt;
     // Only a real sample says whose the pages were.
     rise->from = sampledCourse(heap, rise->from.at, Spacing::Samples, amountOf).back();

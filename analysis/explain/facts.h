@@ -21,6 +21,13 @@ public:
     AllocatorSettings settings;
     uint64_t trims = 0;  // the program's own calls that give free pages back, so far
 
+    // Whether only some regions were recorded, so that a block may lie where none is known.
+    bool isSample() const { return !heap.summary().sample.isWhole(); }
+    // "only one region in 16 was recorded"
+    std::string sampleClause() const;
+    // None for a rise that the choice of regions could have made. Of live bytes, unless a margin is given.
+    std::optional<Rise> beyondChance(std::optional<Rise> rise, std::optional<Bytes> margin = {}) const;
+
     // These need `measured`.
     const Residency& residency() const { return measured->residency.value(); }
     const ResidentSplit& split() const { return residency().point.split; }

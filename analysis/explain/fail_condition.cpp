@@ -6,6 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "analysis/base/wording.h"
 #include "analysis/sites/site_names.h"
 #include "formats/error.h"
 #include "formats/text.h"
@@ -27,8 +28,18 @@ std::vector<std::string> namesUpTo(size_t count) {
 }
 
 std::string describe(const Finding& finding, const std::optional<SourceLine>& site) {
-    return fmt::format("{} of {}{}{}", nameOf(finding.cause), formatBytes(finding.bytes),
+    return fmt::format("{} of {}{}{}", nameOf(finding.cause), withMargin(finding.bytes, finding.margin),
                        finding.growing ? " and growing" : "", site ? ", at " + describeLine(*site) : "");
+}
+
+// 0 for a figure that is exact; none for an estimate that has no margin.
+std::optional<double> marginIn(const nlohmann::json& report, const std::string& name) {
+    const nlohmann::json* margin = &report.at("margins");
+    for (const std::string& key : split(name, '.')) {
+        if (!margin->contains(key)) return 0;
+        margin = &margin->at(key);
+    }
+    return margin->is_number() ? std::optional(margin->get<double>()) : std::nullopt;
 }
 
 }  // namespace
@@ -88,7 +99,8 @@ FailCondition::Result FailCondition::result(ConditionOutcome outcome, const std:
                                  outcome == ConditionOutcome::Met ? "holds" : "is inconclusive", evidence)};
 }
 
-std::optional<std::string> FailCondition::evidenceIn(const JudgedProcess& process, double limit) const {
+std::optional<std::string> FailCondition::evidenceIn(const JudgedProcess& process, double limit,
+                                                     Certainty certainty) const {
     const auto isMeant = [&](std::string_view name) {
         return (name == name_) != (relation_ == Relation::IsNot);
     };
@@ -99,8 +111,9 @@ std::optional<std::string> FailCondition::evidenceIn(const JudgedProcess& proces
     }
     for (size_t i = 0; i < verdict.findings.size(); ++i) {
         const Finding& finding = verdict.findings[i];
-        const bool isLarge =
-            subject_ != Subject::CauseBytes || static_cast<double>(raw(finding.bytes)) > limit;
+        const Bytes bytes = certainty == Certainty::Surely ? excess(finding.bytes, finding.margin)
+                                                           : finding.bytes + finding.margin;
+        const bool isLarge = subject_ != Subject::CauseBytes || real(bytes) > limit;
         if (subject_ == Subject::Growing ? finding.growing : isMeant(nameOf(finding.cause)) && isLarge)
             return describe(finding, process.sites[i]);
     }
@@ -113,8 +126,13 @@ FailCondition::Result FailCondition::checkProcesses(const Tree& tree, Scope scop
         const bool isShown = process.image->id == tree.shown;
         if (scope == Scope::ShownProcess && !isShown) continue;
         const std::string name = process.pid == 0 ? "the process" : fmt::format("pid {}", process.pid);
-        if (const auto evidence = process.judged ? evidenceIn(*process.judged, limit) : std::nullopt)
+        const auto evidenceThat = [&](Certainty certainty) {
+            return process.judged ? evidenceIn(*process.judged, limit, certainty) : std::nullopt;
+        };
+        if (const auto evidence = evidenceThat(Certainty::Surely))
             return result(ConditionOutcome::Met, fmt::format("{} has {}", name, *evidence));
+        if (const auto evidence = evidenceThat(Certainty::Perhaps))
+            outcome = result(ConditionOutcome::Inconclusive, fmt::format("{} has {}", name, *evidence));
         if (process.verdict() || (!isShown && process.peakResident < kNegligible)) continue;
         outcome = result(ConditionOutcome::Inconclusive,
                          process.judged ? "the trace cannot give a verdict on " + name
@@ -137,13 +155,19 @@ FailCondition::Result FailCondition::checkFigure(const nlohmann::json& report, d
     if (!figure->is_number())
         refuse("'" + name_ + "' is not a number", "name one that is, such as resident.total");
     const auto value = figure->get<double>();
+    const bool isSize = name_.ends_with("bytes") || name_.starts_with("resident.");
+    const std::optional<double> margin = marginIn(report, name_);
+    if (!margin)
+        return result(ConditionOutcome::Inconclusive, "a sample of regions does not tell that figure");
+    const std::string found = isSize ? withMargin(wholeBytes(value), wholeBytes(*margin)) : figure->dump();
+    if (std::abs(value - limit) < *margin)
+        return result(ConditionOutcome::Inconclusive,
+                      "it is " + found + ", so the limit is within its margin");
     if (relation_ == Relation::Above ? value <= limit : value >= limit) {
         const bool isWhole = report.at("unreadable_events") == 0;
         return isWhole ? Result{} : result(ConditionOutcome::Inconclusive, "a part of the trace is damaged");
     }
-    const bool isSize = name_.ends_with("bytes") || name_.starts_with("resident.");
-    return result(ConditionOutcome::Met,
-                  "it is " + (isSize ? formatBytes(wholeBytes(value)) : figure->dump()));
+    return result(ConditionOutcome::Met, "it is " + found);
 }
 
 FailCondition::Result FailCondition::check(const Tree& tree, Scope scope,

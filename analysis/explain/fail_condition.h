@@ -2,7 +2,8 @@
 // 'tree.peak_bytes > 80%'. docs/alerts.md lists them.
 //
 // Verdicts and causes are looked for in every process, and sizes are the keys of the report's JSON.
-// What the trace cannot tell makes a condition inconclusive, never a pass.
+// What the trace cannot tell makes a condition inconclusive, never a pass, and so does a limit that lies
+// within the margin of an estimate.
 #pragma once
 
 #include "analysis/explain/tree.h"
@@ -29,11 +30,13 @@ public:
 private:
     enum class Subject : uint8_t { Verdict, Cause, Growing, CauseBytes, Figure };
     enum class Relation : uint8_t { Is, IsNot, Above, Below };
+    enum class Certainty : bool { Perhaps, Surely };  // which end of a finding's margin counts
 
     void parseLimit(std::string_view amount);
     [[noreturn]] void refuse(const std::string& cause, const std::string& remedy) const;
     Result result(ConditionOutcome outcome, const std::string& evidence) const;
-    std::optional<std::string> evidenceIn(const JudgedProcess& process, double limit) const;
+    std::optional<std::string> evidenceIn(const JudgedProcess& process, double limit,
+                                          Certainty certainty) const;
     Result checkProcesses(const Tree& tree, Scope scope, double limit) const;
     Result checkFigure(const nlohmann::json& report, double limit) const;
 

@@ -2,6 +2,7 @@
 
 #include "analysis/explain/shutdown.h"
 #include "analysis/heap/sample_fit.h"
+#include "analysis/heap/sampling.h"
 
 namespace heapscape::analysis {
 namespace {
@@ -57,6 +58,8 @@ Report assembleReport(const Sites& sites, const ReportRequest& request, const Pr
     const Heap& heap = sites.heap();
     const std::optional<Question>& question = request.question;
     const Instant at = request.at.value_or(heap.summary().end);
+    if (request.layout)
+        requireEveryBlock(heap.reader(), heap.stream(), "--layout needs each block's neighbours in time");
     Report report{.sites = sites,
                   .showSizeClasses = request.sizeClasses,
                   .top = request.top.value_or(request.whole || question ? kLongListRows : kTextRows)};
@@ -74,7 +77,11 @@ Report assembleReport(const Sites& sites, const ReportRequest& request, const Pr
     }
     report.tree = surveyTree(
         sites, {request.whole || !question ? &report.verdict : nullptr, request.at, report.top}, progress);
-    report.sharedCacheLines = sharedCacheLines(report.census->blocks);
+    if (heap.summary().sample.isWhole()) {
+        report.sharedCacheLines = sharedCacheLines(report.census->blocks);
+    } else {
+        report.peakLiveMargin = heap.census(heap.summary().peakLiveAt, progress)->liveMargin;
+    }
     if (question) report.ranking = rankingFor(report, request, progress);
     if (request.heaps != nullptr && question && question->measure == Measure::Live) {
         report.mappings = request.heaps->mappings();

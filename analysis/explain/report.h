@@ -44,7 +44,8 @@ struct Report {
     std::vector<BlockSite> largest{};
     std::vector<MappingSite> mappings{};  // these two are of `measured`, or the first of the whole tree
     std::vector<BackedFile> files{};
-    uint64_t sharedCacheLines = 0;
+    std::optional<uint64_t> sharedCacheLines{};  // none where regions were sampled
+    Bytes peakLiveMargin{};
     std::optional<Ranking> ranking{};
     std::optional<LocalityTable> locality{};
     Tree tree{};

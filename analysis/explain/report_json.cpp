@@ -7,6 +7,7 @@
 #include "analysis/explain/unseen.h"
 #include "analysis/heap/open.h"
 #include "analysis/heap/sample_fit.h"
+#include "analysis/heap/sampling.h"
 #include "formats/properties.h"
 
 namespace heapscape::analysis {
@@ -102,6 +103,7 @@ Json finding(const Sites& sites, const Finding& each) {
     row["margin_bytes_per_hour"] = each.rate ? value(wholeBytes(each.rate->margin)) : Json();
     row["explanation"] = each.explanation;
     row["remedy"] = each.remedy;
+    row["margin_bytes"] = value(each.margin);
     return row;
 }
 
@@ -166,7 +168,8 @@ Json sizeClass(const Heap& heap, const SizeClassRow& row, bool measured) {
             {"resident_bytes", known(measured, value(row.resident))},
             {"allocations", row.allocations},
             {"remote_frees", known(heap.summary().knowsThreads(), row.remoteFrees)},
-            {"threads", known(heap.summary().knowsThreads(), row.threads)}};
+            {"threads", known(heap.summary().knowsThreads(), row.threads)},
+            {"live_margin_bytes", value(row.liveMargin)}};
 }
 
 Json group(const Heap& heap, const GroupRow& group, bool measured) {
@@ -181,7 +184,9 @@ Json group(const Heap& heap, const GroupRow& group, bool measured) {
                 {"allocations", totals.allocations},
                 {"remote_frees", known(knowsThreads, totals.remoteFrees)},
                 {"threads", known(knowsThreads, totals.threads)},
-                {"abandoned", known(knowsThreads, group.abandoned)}};
+                {"abandoned", known(knowsThreads, group.abandoned)},
+                {"live_margin_bytes", value(group.liveMargin)},
+                {"resident_margin_bytes", known(measured, value(group.residentMargin))}};
     const bool knowsCalls = heap.knowsCallsOf(group.id);
     row["maps"] = knowsCalls && heap.knowsMaps() ? Json(totals.maps) : Json();
     row["unmaps"] = knowsCalls && heap.knowsMaps() ? Json(totals.unmaps) : Json();
@@ -232,6 +237,7 @@ Json ranking(const Report& report, const Report::Ranking& asked) {
         {"live_at", answer.liveAt ? instant(report.heap(), *answer.liveAt) : Json()},
         {"bytes", value(wholeBytes(answer.total.bytes))},
         {"blocks", wholeBlocks(answer.total)},
+        {"margin_bytes", known(answer.sample.isWhole() || answer.liveAt, value(marginOfRegions(answer)))},
         {"sites", listOf(asked.sites, [&](const SiteCost& each) { return siteCost(report.sites, each); })},
         {"sizes", histogram(answer.sizes)},
         {"ages_ns", report.heap().hasClock() ? histogram(answer.ages) : Json()},
@@ -249,6 +255,42 @@ Json locality(const Sites& sites, const LocalityTable& table) {
     json["sites"] =
         listOf(table.sites, [&](const Locality& row) { return withFigures(site(sites, row.site), row); });
     return json;
+}
+
+// `margins` has the shape of the report itself. Null there stands for a figure that has no margin.
+void addSample(const Report& report, Json& json) {
+    const RegionSample sample = report.heap().summary().sample;
+    json["regions"] = json["margins"] = nullptr;
+    if (sample.isWhole()) return;
+    json["regions"] = {{"one_in", sample.oneIn()},
+                       {"region_bytes", value(RegionSample::kRegion)},
+                       {"large_block_bytes", value(RegionSample::kLarge)},
+                       {"note", value(describeSample(sample))}};
+    const Census& census = *report.census;
+    const double usableRatio = census.live == Bytes{} ? 1 : share(census.usable, census.live);
+    Json margins = {
+        {"events", nullptr},
+        {"allocations", nullptr},
+        {"threads", nullptr},
+        {"peak_live_bytes", value(report.peakLiveMargin)},
+        {"live_blocks", census.liveBlocksMargin},
+        {"live_bytes", value(census.liveMargin)},
+        {"usable_bytes", usable(report.heap(), wholeBytes(real(census.liveMargin) * usableRatio))}};
+    if (report.measured) {
+        const ResidentSplit& split = report.measured->residency.value().point.split;
+        margins["resident"] = {{"total", 0},
+                               {"live", value(split.margins.live)},
+                               {"padding", value(split.margins.padding)},
+                               {"holes", value(split.margins.holes)},
+                               {"retained", value(split.margins.retained)},
+                               {"metadata", known(split.metadata.has_value(), value(split.margins.metadata))},
+                               {"outside_malloc", value(split.margins.outsideMalloc)}};
+        margins["resident_sample"] = {{"live_bytes", value(report.measured->liveMargin)}};
+        margins["trim"] = {{"bytes", value(split.margins.retained)}};
+    }
+    if (report.ranking)
+        margins["ranking"] = {{"bytes", json["ranking"]["margin_bytes"]}, {"blocks", nullptr}};
+    json["margins"] = std::move(margins);
 }
 
 }  // namespace
@@ -277,7 +319,7 @@ std::string reportJson(const Report& report) {
     json["peak_live_bytes"] = value(summary.peakLive);
     json["peak_resident_bytes"] = value(summary.peakResident);
     json["at"] = instant(heap, report.census->at);
-    json["live_blocks"] = report.census->blocks.size();
+    json["live_blocks"] = report.census->liveBlocks;
     json["live_bytes"] = value(report.census->live);
     json["usable_bytes"] = usable(heap, report.census->usable);
     json["verdict"] = report.verdict.kind ? Json(nameOf(*report.verdict.kind)) : Json();
@@ -292,7 +334,7 @@ std::string reportJson(const Report& report) {
         return Json{{"name", each.allocator->name}, {"module", each.module}};
     });
     addGroups(report, json);
-    json["shared_cache_lines"] = report.sharedCacheLines;
+    json["shared_cache_lines"] = report.sharedCacheLines ? Json(*report.sharedCacheLines) : Json();
     if (!heap.knowsBlocks()) {
         for (const char* key : {"allocations", "unmatched_frees", "threads", "peak_live_bytes", "live_blocks",
                                 "live_bytes", "usable_bytes", "live_sites", "shared_cache_lines"})
@@ -301,6 +343,7 @@ std::string reportJson(const Report& report) {
     if (report.locality) json["locality"] = locality(report.sites, *report.locality);
     if (report.ranking) json["ranking"] = ranking(report, *report.ranking);
     addHistory(report.sites, report.history, json);
+    addSample(report, json);
     addTree(report.tree, json);
     return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }

@@ -5,6 +5,7 @@
 #include "analysis/explain/report.h"
 #include "analysis/heap/open.h"
 #include "analysis/heap/sample_fit.h"
+#include "analysis/heap/sampling.h"
 #include "analysis/sites/site_names.h"
 #include "formats/properties.h"
 #include "formats/text.h"
@@ -19,9 +20,18 @@ std::string orDash(const std::optional<Bytes>& bytes) {
 }
 
 std::string estimate(Bytes bytes, bool estimated, Bytes margin) {
-    if (!estimated) return formatBytes(bytes);
-    if (margin >= bytes) return fmt::format("~{} (rough)", formatBytes(bytes));
-    return fmt::format("~{} ±{}", formatBytes(bytes), percent(std::max(margin, fraction(bytes, 100)), bytes));
+    return withMargin(bytes, estimated ? std::max(margin, Bytes{1}) : Bytes{});
+}
+
+// "1.50 MiB live in 300 blocks"
+std::string describeLive(const Census& census) {
+    return fmt::format("{} live in {}{}", withMargin(census.live, census.liveMargin),
+                       census.liveMargin == Bytes{} ? "" : "~", counted(census.liveBlocks, "block"));
+}
+
+void printSample(TextPage& page, RegionSample sample) {
+    if (const std::optional<std::string> sentences = describeSample(sample))
+        page.paragraph(*sentences + " ± gives a 95% margin.", "").print("\n");
 }
 
 bool namesAnySite(const std::vector<SiteCost>& ranked) {
@@ -34,7 +44,7 @@ void printVerdict(TextPage& page, const Verdict& verdict) {
     if (!verdict.remarks.empty()) page.paragraph(joined(verdict.remarks, " "));
     for (const Finding& finding : verdict.findings) {
         page.print("\n{}. {}: {}{}\n", &finding - verdict.findings.data() + 1, nameOf(finding.cause),
-                   formatBytes(finding.bytes), finding.growing ? ", growing" : "");
+                   withMargin(finding.bytes, finding.margin), finding.growing ? ", growing" : "");
         page.paragraph(finding.explanation, "   ").paragraph("What to do: " + finding.remedy, "   ");
     }
     if (verdict.onNames) page.print("\n").paragraph(*verdict.onNames, "");
@@ -55,12 +65,14 @@ void printRun(TextPage& page, const Report& report) {
     page.print("{}{}\n", describeStream(heap.reader(), heap.stream().id),
                allocator.empty() ? "" : " on " + printable(allocator));
     std::vector<TextRow> rows = {
-        {heap.unreadableEvents() == 0 ? "in all" : "readable",
+        {heap.unreadableEvents() != 0 ? "readable"
+         : summary.sample.isWhole()   ? "in all"
+                                      : "in the sample",
          fmt::format("{}, {}{}", counted(summary.events(), "event"),
                      counted(summary.allocations, "allocation"),
                      summary.knowsThreads() ? ", " + counted(summary.threads, "thread") : "")},
-        {"peak live",
-         fmt::format("{} at {}", formatBytes(summary.peakLive), describeInstant(heap, summary.peakLiveAt))}};
+        {"peak live", fmt::format("{} at {}", withMargin(summary.peakLive, report.peakLiveMargin),
+                                  describeInstant(heap, summary.peakLiveAt))}};
     const std::vector<KernelPoint>& readings = heap.timeline().kernel;
     const auto lower = [](const KernelPoint& a, const KernelPoint& b) { return a.anonymous < b.anonymous; };
     if (const auto peak = std::max_element(readings.begin(), readings.end(), lower); peak != readings.end()) {
@@ -69,8 +81,9 @@ void printRun(TextPage& page, const Report& report) {
     }
     if (report.precedesShutdown) {
         const LivePoint& last = heap.timeline().live.back();
-        rows.push_back({"live at exit", fmt::format("{} in {}; `--at end` shows them", formatBytes(last.live),
-                                                    counted(last.blocks, "block"))});
+        rows.push_back({"live at exit",
+                        fmt::format("{}{} in {}; `--at end` shows them", summary.sample.isWhole() ? "" : "~",
+                                    formatBytes(last.live), counted(last.blocks, "block"))});
     }
     page.columns("ll", rows);
 }
@@ -82,16 +95,14 @@ void printInstant(TextPage& page, const Report& report) {
                           : census.at != heap.summary().end ? ""
                           : heap.unreadableEvents() != 0    ? ", where the damage begins"
                                                             : ", the end";
-    page.print("\nAt {}{}: {} live in {}{}\n", describeInstant(heap, census.at), meaning,
-               formatBytes(census.live), counted(census.blocks.size(), "block"),
+    page.print("\nAt {}{}: {}{}\n", describeInstant(heap, census.at), meaning, describeLive(census),
                heap.summary().knowsUsable ? " (" + formatBytes(census.usable) + " usable)" : "");
 }
 
 void printSampleInstant(TextPage& page, const Report& report) {
     const Census& measured = *report.measured;
-    page.print("\nAt {}, the nearest page sample: {} live in {}\n",
-               describeInstant(report.heap(), measured.at), formatBytes(measured.live),
-               counted(measured.blocks.size(), "block"));
+    page.print("\nAt {}, the nearest page sample: {}\n", describeInstant(report.heap(), measured.at),
+               describeLive(measured));
 }
 
 std::string sampleAge(Instant sample, Instant asked) {
@@ -109,24 +120,29 @@ void printResident(TextPage& page, const Heap& heap, const Census& measured) {
     const PageSampleInfo& sample = residency.point.sample;
     page.print("\nResident memory: {}{}\n", formatBytes(split.total),
                sampleAge(residency.point.at, measured.at));
+    const bool isSample = !heap.summary().sample.isWhole();
+    const SplitMargins& margins = split.margins;
     std::vector<TextRow> rows;
-    const auto add = [&](const char* name, Bytes part, const std::string& meaning) {
+    const auto add = [&](const char* name, Bytes part, Bytes margin, const std::string& meaning) {
         rows.push_back({name, formatBytes(part), percent(part, split.total), meaning});
+        if (isSample) rows.back().insert(rows.back().begin() + 2, "±" + formatBytes(margin));
     };
-    add("live", split.live,
-        formatBytes(split.live) == formatBytes(measured.live)
+    add("live", split.live, margins.live,
+        formatBytes(split.live) == formatBytes(measured.live) ||
+                apart(split.live, measured.live) < margins.live
             ? "the live data"
             : "the part of the live data that is on resident pages");
-    add("padding", split.padding, "what the allocator adds to each block");
-    add("holes", split.holes, "free, but on pages that live blocks need");
+    add("padding", split.padding, margins.padding, "what the allocator adds to each block");
+    add("holes", split.holes, margins.holes, "free, but on pages that live blocks need");
     const TrimForecast& trim = residency.trim;
-    add("retained", split.retained,
+    add("retained", split.retained, margins.retained,
         "wholly free pages; asking for them back would return " +
             (trim.bytes == Bytes{} ? "none"
                                    : (trim.upperBound ? "at most " : "about ") + formatBytes(trim.bytes)));
-    if (split.metadata) add("metadata", *split.metadata, "the allocator's tables");
-    add("outside malloc", split.outsideMalloc, "stacks, data, the program's own mappings");
-    page.columns("lrrl", rows);
+    if (split.metadata) add("metadata", *split.metadata, margins.metadata, "the allocator's tables");
+    add("outside malloc", split.outsideMalloc, margins.outsideMalloc,
+        "stacks, data, the program's own mappings");
+    page.columns(isSample ? "lrrrl" : "lrrl", rows);
     if (sample.huge > Bytes{})
         page.print("  {} of it is in huge pages, which are resident whole.\n", formatBytes(*sample.huge));
     if (sample.lazilyFreed > Bytes{})
@@ -189,8 +205,9 @@ std::vector<TextRow> siteRows(const Sites& sites, const std::string& heading,
     return rows;
 }
 
-void printEstimateKey(TextPage& page, const std::vector<SiteCost>& ranked,
+void printEstimateKey(TextPage& page, const Heap& heap, const std::vector<SiteCost>& ranked,
                       const std::vector<PinningSite>& pinning) {
+    if (!heap.summary().sample.isWhole()) return;  // the report opens with that
     const auto isEstimated = [](const auto& row) { return row.estimated; };
     if (std::any_of(ranked.begin(), ranked.end(), isEstimated) ||
         std::any_of(pinning.begin(), pinning.end(), isEstimated)) {
@@ -208,6 +225,7 @@ std::string groupHeading(const Heap& heap) {
         notes.emplace_back("a block's arena is inferred from its thread");
     if (property::text(properties, property::kMaps) == "inferred")
         notes.emplace_back("maps are inferred, and purges unseen");
+    if (!heap.summary().sample.isWhole()) notes.emplace_back("threads and frees are those sampled");
     return fmt::format("Arenas ({})", joined(notes, "; "));
 }
 
@@ -218,7 +236,7 @@ std::string ofThreads(const Heap& heap, uint64_t count) {
 void addSizeClasses(const Heap& heap, const GroupRow& group, std::vector<TextRow>& rows) {
     for (const SizeClassRow& row : group.sizeClasses) {
         if (row.blocks == 0) continue;
-        rows.push_back({"  up to " + formatBytes(row.sizeClass), formatBytes(row.live),
+        rows.push_back({"  up to " + formatBytes(row.sizeClass), withMargin(row.live, row.liveMargin),
                         formatCount(row.blocks), orDash(row.resident),
                         percent(row.residentLive, row.resident.value_or(Bytes{})),
                         ofThreads(heap, row.threads), ofThreads(heap, row.remoteFrees)});
@@ -245,9 +263,11 @@ void printGroups(TextPage& page, const Report& report) {
     for (const GroupRow* group : std::span(groups).first(shown)) {
         const GroupTotals& totals = group->totals;
         rows.push_back(
-            {describeGroup(heap, group->id), formatBytes(totals.live), formatCount(totals.blocks),
-             orDash(group->resident), percent(group->residentLive, group->resident.value_or(Bytes{})),
-             ofThreads(heap, totals.threads), ofThreads(heap, totals.remoteFrees),
+            {describeGroup(heap, group->id), withMargin(totals.live, group->liveMargin),
+             formatCount(totals.blocks),
+             group->resident ? withMargin(*group->resident, group->residentMargin) : "-",
+             percent(group->residentLive, group->resident.value_or(Bytes{})), ofThreads(heap, totals.threads),
+             ofThreads(heap, totals.remoteFrees),
              heap.knowsMaps() && heap.knowsCallsOf(group->id) ? formatCount(totals.maps) : "-",
              heap.seesSystemCalls() && heap.knowsCallsOf(group->id) ? formatCount(totals.purges) : "-",
              !group->abandoned ? ""
@@ -261,9 +281,9 @@ void printGroups(TextPage& page, const Report& report) {
 }
 
 void printLayout(TextPage& page, const Report& report) {
-    if (report.sharedCacheLines == 0 && !report.locality) return;
+    if (report.sharedCacheLines.value_or(0) == 0 && !report.locality) return;
     page.print("\nLayout\n  {} live blocks of different threads.\n",
-               counted(report.sharedCacheLines, "cache line holds", "cache lines hold"));
+               counted(report.sharedCacheLines.value_or(0), "cache line holds", "cache lines hold"));
     if (!report.locality) return;
     std::vector<TextRow> rows = {
         {"blocks", "median distance", "within a page", "from the previous block of"}};
@@ -301,10 +321,18 @@ void printRanking(TextPage& page, const Report& report, const Report::Ranking& r
     if (ranking.question.from) when = ", from " + describeInstant(heap, *ranking.question.from);
     if (answer.liveAt && answer.liveAt != report.census->at)
         when += ", at " + describeInstant(heap, *answer.liveAt);
-    page.print("\nBy {}{}: {}{} in {}\n", ranking.measure, when, estimated ? "about " : "",
-               formatBytes(wholeBytes(answer.total.bytes)), counted(wholeBlocks(answer.total), "block"));
+    page.print("\nBy {}{}: {}{} in {}\n", ranking.measure, when,
+               estimated && answer.sample.isWhole() ? "about " : "",
+               withMargin(wholeBytes(answer.total.bytes), marginOfRegions(answer)),
+               counted(wholeBlocks(answer.total), "block"));
     if (namesAnySite(ranking.sites)) page.columns("rrl", siteRows(report.sites, "bytes", ranking.sites));
-    printEstimateKey(page, ranking.sites, {});
+    printEstimateKey(page, heap, ranking.sites, {});
+    if (!answer.sample.isWhole() && !answer.liveAt) {
+        page.paragraph(
+            "Blocks that are freed soon are made again and again in a few regions. The sample has missed "
+            "those, or counts them many times over, so these figures can be far off, whatever their "
+            "margins.");
+    }
     printHistogram(page, "size from", answer.sizes, [](uint64_t size) { return formatBytes(Bytes{size}); });
     if (report.heap().hasClock()) {
         printHistogram(page, "age from", answer.ages,
@@ -334,7 +362,7 @@ void printLargest(TextPage& page, const Report& report) {
         }
         page.columns(isMeasured ? "rrrl" : "rrl", rows);
     }
-    printEstimateKey(page, ranked, report.pinning);
+    printEstimateKey(page, report.heap(), ranked, report.pinning);
     if (report.verdict.onNames || !namesAnySite(ranked)) return;
     if (const std::optional<std::string> advice = adviceOnNames(report.sites, ranked.front().heaviest))
         page.paragraph(*advice);
@@ -396,6 +424,7 @@ void printHeap(TextPage& page, const Report& report) {
 
 std::string reportText(const Report& report) {
     TextPage page;
+    printSample(page, report.heap().summary().sample);
     if (report.ranking && !report.ranking->scope.empty()) {
         page.print("{}\n", report.ranking->scope);
         printRanking(page, report, *report.ranking);

@@ -62,11 +62,13 @@ void addProcesses(Tree& tree, const TreeSizes& sizes) {
     }
 }
 
-JudgedProcess describe(const Sites& sites, Verdict verdict) {
+JudgedProcess describe(const Sites& sites, Verdict verdict, const Progress& progress) {
     const Heap& heap = sites.heap();
     JudgedProcess judged{std::move(verdict)};
     const Instant at = judged.verdict.at;
     judged.isDamaged = heap.isDamaged();
+    judged.sample = heap.summary().sample;
+    if (!judged.sample.isWhole()) judged.liveMargin = heap.census(at, progress)->liveMargin;
     for (const Finding& finding : judged.verdict.findings) {
         const SiteId site = sites.siteOf(finding.origin.value_or(Origin{}));
         judged.sites.push_back(site.frame == FrameId::None ? std::nullopt
@@ -81,13 +83,13 @@ JudgedProcess describe(const Sites& sites, Verdict verdict) {
 
 std::optional<JudgedProcess> judgeImage(const StreamInfo& image, const Sites& shown,
                                         const TreeRequest& request, const Progress& progress) try {
-    if (image.id == shown.heap().stream().id) return describe(shown, *request.verdict);
+    if (image.id == shown.heap().stream().id) return describe(shown, *request.verdict, progress);
     if (request.at && image.startTime > request.at->time) return std::nullopt;
     const Heap heap = openBeside(shown.heap(), image.id, progress);
     const Sites sites(heap, shown.skipFrames());
     std::optional<Instant> at;
     if (request.at && request.at->time < heap.summary().end.time) at = heap.atTime(request.at->time);
-    return describe(sites, judge(sites, at, progress));
+    return describe(sites, judge(sites, at, progress), progress);
 } catch (const Damage&) {
     return std::nullopt;
 }

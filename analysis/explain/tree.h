@@ -21,6 +21,8 @@ struct JudgedProcess {
     std::optional<Bytes> live{};                     // these two at the instant that was judged
     std::optional<ResidentSplit> split{};
     bool isDamaged = false;
+    RegionSample sample{};
+    Bytes liveMargin{};
 };
 
 struct TreeProcess {

@@ -29,12 +29,33 @@ struct ProcessGauges {
     Gauge findings{"heapscape_finding_bytes", "Memory that one cause accounts for."};
     Gauge growing{"heapscape_finding_growing", "1 if that memory is still growing."};
 
-    void addSplit(const Gauge::Labels& labels, const ResidentSplit& split) {
+    // Only for a process of which regions were sampled.
+    Gauge regions{"heapscape_regions_one_in",
+                  "The heap's figures are estimates from one region in this many."};
+    Gauge liveMargin{"heapscape_live_margin_bytes", "The 95% margin of heapscape_live_bytes."};
+    Gauge residentMargin{"heapscape_resident_margin_bytes", "The 95% margin of heapscape_resident_bytes."};
+
+    void addSample(const Gauge::Labels& labels, const JudgedProcess& judged) {
+        regions.samples.push_back({labels, static_cast<double>(judged.sample.oneIn())});
+        add(liveMargin, labels, judged.liveMargin);
+        if (!judged.split) return;
+        const auto& [ofLive, padding, holes, retained, metadata, outside] = judged.split->margins;
+        addSplit(residentMargin, labels,
+                 {{},
+                  ofLive,
+                  padding,
+                  holes,
+                  retained,
+                  judged.split->metadata ? std::optional(metadata) : std::nullopt,
+                  outside});
+    }
+
+    static void addSplit(Gauge& gauge, const Gauge::Labels& labels, const ResidentSplit& split) {
         const std::pair<const char*, std::optional<Bytes>> parts[] = {
             {"live", split.live},         {"padding", split.padding},
             {"holes", split.holes},       {"retained", split.retained},
             {"metadata", split.metadata}, {"outside_malloc", split.outsideMalloc}};
-        for (const auto& [part, bytes] : parts) add(resident, with(labels, "part", part), bytes);
+        for (const auto& [part, bytes] : parts) add(gauge, with(labels, "part", part), bytes);
     }
 
     void addFindings(const Gauge::Labels& labels, const JudgedProcess& judged) {
@@ -59,7 +80,8 @@ struct ProcessGauges {
                                           exporting::programName(*process.image));
         add(proportional, labels, process.lastProportional);
         add(live, labels, process.judged->live);
-        if (process.judged->split) addSplit(labels, *process.judged->split);
+        if (process.judged->split) addSplit(resident, labels, *process.judged->split);
+        if (!process.judged->sample.isWhole()) addSample(labels, *process.judged);
         for (uint8_t kind = 0; process.verdict() && kind <= raw(VerdictKind::OutsideMalloc); ++kind) {
             verdicts.samples.push_back({with(labels, "verdict", nameOf(VerdictKind{kind})),
                                         process.verdict() == VerdictKind{kind} ? 1.0 : 0.0});
@@ -101,8 +123,21 @@ std::vector<Gauge> gaugesOf(const Tree& tree) {
     for (const TreeProcess& process : tree.processes) {
         if (process.judged && (!isRunning || runsOn(process))) each.addProcess(trace, process);
     }
-    return {total,     peak,          limit,         lost,          damaged,     newest, each.proportional,
-            each.live, each.resident, each.verdicts, each.findings, each.growing};
+    return {total,
+            peak,
+            limit,
+            lost,
+            damaged,
+            newest,
+            each.proportional,
+            each.live,
+            each.resident,
+            each.verdicts,
+            each.findings,
+            each.growing,
+            each.regions,
+            each.liveMargin,
+            each.residentMargin};
 }
 
 }  // namespace heapscape::analysis

@@ -4,6 +4,7 @@
 
 #include "analysis/base/wording.h"
 #include "analysis/explain/tree_sizes.h"
+#include "analysis/sites/region_costs.h"
 #include "formats/error.h"
 #include "formats/text.h"
 
@@ -36,9 +37,16 @@ void add(Histogram& sum, const Histogram& part) {
     }
 }
 
+// Workers have their parent's choice of regions, and much of its layout, so their runs are added up.
+void add(CostSpread& sum, const CostSpread& part) {
+    sum.runs.insert(sum.runs.end(), part.runs.begin(), part.runs.end());
+    mergeRuns(sum.runs);
+    sum.stackVariance += part.stackVariance;
+}
+
 Answer sumOf(const std::vector<Answer>& answers) {
     Answer sum;
-    std::map<Origin, Cost> origins;
+    std::map<Origin, OriginCost> origins;
     std::map<FrameId, Cost> callers;
     for (const Answer& answer : answers) {
         sum.total += answer.total;
@@ -46,13 +54,17 @@ Answer sumOf(const std::vector<Answer>& answers) {
         add(sum.sizes, answer.sizes);
         add(sum.ages, answer.ages);
         add(sum.agesInEvents, answer.agesInEvents);
+        if (answer.sample.oneIn() > sum.sample.oneIn()) sum.sample = answer.sample;
+        for (const auto& [caller, spread] : answer.spreadOfCallers) add(sum.spreadOfCallers[caller], spread);
         std::set<FrameId> seen;
         for (const OriginCost& each : answer.origins) {
-            origins[each.origin] += each.cost;
+            origins[each.origin].cost += each.cost;
+            add(origins[each.origin].spread, each.spread);
             if (seen.insert(each.origin.caller).second) callers[each.origin.caller] += each.ofCaller;
         }
     }
-    for (const auto& [origin, cost] : origins) sum.origins.push_back({origin, cost, callers[origin.caller]});
+    for (auto& [origin, each] : origins)
+        sum.origins.push_back({origin, each.cost, callers[origin.caller], std::move(each.spread)});
     std::ranges::stable_sort(sum.origins, std::greater(),
                              [](const OriginCost& each) { return each.cost.bytes; });
     return sum;

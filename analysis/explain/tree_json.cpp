@@ -24,6 +24,7 @@ Json findingsOf(const std::optional<JudgedProcess>& judged) {
         const Finding& finding = judged->verdict.findings[i];
         list.push_back({{"cause", nameOf(finding.cause)},
                         {"bytes", raw(finding.bytes)},
+                        {"margin_bytes", raw(finding.margin)},
                         {"growing", finding.growing},
                         {"function", judged->sites[i] ? Json(judged->sites[i]->function) : Json()}});
     }

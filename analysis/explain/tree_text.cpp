@@ -187,8 +187,8 @@ void printFindingsElsewhere(TextPage& page, const Tree& tree) {
     const bool isShown = std::ranges::count(alike, shown) != 0;
     if (isShown && together == firstFindingOf(*shown)->bytes) return;
     std::string text = fmt::format("The largest finding is {}{}: {} in pid {} ({})", nameOf(finding.cause),
-                                   site ? " at " + describeLine(*site) : "", formatBytes(finding.bytes),
-                                   worst->pid, titleOf({worst}));
+                                   site ? " at " + describeLine(*site) : "",
+                                   withMargin(finding.bytes, finding.margin), worst->pid, titleOf({worst}));
     if (together != finding.bytes)
         text += fmt::format(", and {} in the {} processes that have it", formatBytes(together), alike.size());
     text += isShown ? "."

@@ -151,7 +151,7 @@ bool hasWorkers(const Heap& heap, Instant from, Instant to) {
         const Nanoseconds common =
             excess(std::min(child.endTime, to.time), std::max(child.startTime, from.time));
         return child.parent == heap.stream().id && child.beginning == Beginning::Forked &&
-               child.startTime >= loaded && child.events() >= kLeastCalls &&
+               child.startTime >= loaded && child.events() * heap.summary().sample.oneIn() >= kLeastCalls &&
                raw(common) >= raw(timeBetween(from, to)) / 2;
     });
 }
@@ -160,7 +160,7 @@ double callsPerSecond(const Heap& heap, Nanoseconds from, Nanoseconds to) {
     const EventNumber end = heap.summary().end.event;
     const uint64_t calls =
         heap.clock().eventAfter(to, end) - heap.clock().eventAfter(std::min(from, to), end);
-    return static_cast<double>(calls) * 1e9 /
+    return static_cast<double>(calls * heap.summary().sample.oneIn()) * 1e9 /
            static_cast<double>(std::max<uint64_t>(raw(excess(to, from)), 1));
 }
 

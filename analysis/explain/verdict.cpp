@@ -9,6 +9,7 @@
 #include "analysis/explain/shutdown.h"
 #include "analysis/explain/unseen.h"
 #include "analysis/heap/sample_fit.h"
+#include "analysis/heap/sampling.h"
 #include "analysis/sites/site_names.h"
 #include "formats/properties.h"
 #include "formats/text.h"
@@ -40,6 +41,21 @@ bool hasBegun(const Facts& facts) {
            (facts.at == heap.summary().end && heap.stream().properties.contains(property::kOwnMappings));
 }
 
+// For a finding whose rule knows no margin of its own: that of the part of memory that it explains.
+Bytes marginOf(const Finding& finding, const Facts& facts) {
+    if (finding.cause == Cause::LiveGrowth || finding.cause == Cause::Burst) return facts.census->liveMargin;
+    if (!facts.measured) return {};
+    const SplitMargins& margins = facts.split().margins;
+    if (finding.cause == Cause::PinnedHoles) return margins.holes;
+    if (finding.cause == Cause::Padding) return std::max(margins.padding, margins.holes);
+    return verdictOf(finding.cause) == VerdictKind::Retention ? margins.retained : Bytes{};
+}
+
+// Whether a trouble could hide within the margins.
+bool isTooRough(const Facts& facts) {
+    return widestOf(facts.split().margins) >= std::max(mebibytes(8), fraction(facts.split().total, 10));
+}
+
 // `remarks` gets what the history has to say besides.
 Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr) {
     Findings findings;
@@ -59,7 +75,9 @@ Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr
     if (remarks != nullptr) *remarks = std::move(onHistory);
     for (Finding& finding : findings) {
         if (finding.at == Instant{}) finding.at = facts.measured ? facts.measured->at : facts.at;
+        if (finding.margin == Bytes{}) finding.margin = marginOf(finding, facts);
     }
+    std::erase_if(findings, [](const Finding& finding) { return finding.bytes < finding.margin; });
     std::ranges::stable_sort(findings, std::greater(),
                              [&](const Finding& finding) { return harmOf(finding, facts); });
     // What is slight beside the first only distracts from it.
@@ -132,6 +150,11 @@ public:
             return heap_.summary().events() == 0 ? say("The trace has no calls of the allocator to judge by.")
                                                  : say("Nothing has been allocated yet at this instant.");
         }
+        if (facts_.measured && isTooRough(facts_)) {
+            return say("The parts of the {} that is resident are known only to within {}, because {}.",
+                       formatBytes(facts_.split().total), formatBytes(widestOf(facts_.split().margins)),
+                       facts_.sampleClause());
+        }
         if (facts_.measured) return say("What can be read shows no trouble, which says nothing of the rest.");
         if (const SplitPoint* sample = heap_.timeline().splitNearest(facts_.at)) return staleSample(*sample);
         if (const KernelPoint* reading = readingAt(heap_, facts_.at)) {
@@ -141,7 +164,8 @@ public:
             say("The trace has no resident memory to explain.");
         }
         say("Live data is {}, and shows no marked rise lately.", formatBytes(facts_.census->live));
-        say("`heapscape replay` runs it on a real allocator, and measures what is resident.");
+        if (!facts_.isSample())
+            say("`heapscape replay` runs it on a real allocator, and measures what is resident.");
     }
 
     void sizes() {
@@ -150,19 +174,24 @@ public:
             isThen ? "Resident"
                    : fmt::format("At the nearest page sample, {}, resident",
                                  describeInstant(heap_, facts_.measured->at)),
-            formatBytes(facts_.split().total), formatBytes(facts_.measured->live));
+            formatBytes(facts_.split().total),
+            withMargin(facts_.measured->live, facts_.measured->liveMargin));
         const Bytes shared = facts_.residency().point.sharedMemory.value_or(Bytes{});
         if (shared >= std::max(mebibytes(8), fraction(facts_.split().total, 2)))
             say("A further {} is shared memory.", formatBytes(shared));
     }
 
     void healthy() {
-        const std::optional<Rise> rise = riseOf(liveCourse(heap_, facts_.at), facts_.at);
+        const std::optional<Rise> rise = facts_.beyondChance(riseOf(liveCourse(heap_, facts_.at), facts_.at));
         if (rise) {
             say("Live data rose until {}, and has been level for the {} since.",
                 describeInstant(heap_, rise->reached), formatDuration(rise->levelFor));
         } else {
             say("Live data shows no marked rise lately.");
+        }
+        if (facts_.isSample()) {
+            say("A rise of less than {} in the last third of the run would not show, because {}.",
+                formatBytes(facts_.census->liveMargin), facts_.sampleClause());
         }
         say("Nothing else takes enough memory to be worth a change.");
         for (const UnseenHeap& unseen : unseenHeaps(heap_.stream()))
@@ -227,7 +256,7 @@ Verdict judge(const Sites& sites, std::optional<Instant> at, const Progress& pro
     Verdict verdict{.kind = {}, .at = facts.at, .findings = findAll(facts, &onHistory)};
     if (!verdict.findings.empty()) {
         verdict.kind = verdictOf(verdict.findings.front().cause);
-    } else if (facts.measured && !heap.isDamaged() && hasBegun(facts)) {
+    } else if (facts.measured && !heap.isDamaged() && hasBegun(facts) && !isTooRough(facts)) {
         verdict.kind = VerdictKind::Healthy;
     }
 

@@ -1,4 +1,7 @@
 // The heap at one instant: every live block, and the pages under them.
+//
+// Where regions were sampled, `blocks` are those that were seen, and every total is scaled to the whole heap.
+// A margin is half the width of a 95% interval, and is 0 in a whole trace.
 #pragma once
 
 #include <array>
@@ -18,6 +21,7 @@ struct SizeClassRow {
     uint64_t threads = 0;             // that have allocated this size here, and still run
     std::optional<Bytes> resident{};  // its blocks' resident bytes, with the holes that they pin
     Bytes residentLive{};             // over resident, this is the use
+    Bytes liveMargin{};
 };
 
 // An arena, or a thread where there are no arenas.
@@ -29,6 +33,8 @@ struct GroupRow {
     bool abandoned = false;           // every thread that used it has exited, and the process went on
     std::array<std::optional<uint64_t>, kArenaCounterCount> counters{};  // by ArenaCounter
     std::vector<SizeClassRow> sizeClasses{};                             // in order of size
+    Bytes liveMargin{};
+    Bytes residentMargin{};
 };
 
 // The blocks of an instant, laid over the nearest page sample. The figures agree with each other, and
@@ -42,6 +48,7 @@ struct Residency {
     std::vector<AddressRange> regions{};  // that the allocator has mapped, each for one arena
     LargeUse thresholdMover{};            // see HeapRanges
     std::vector<float> pinned{};          // for each of the census's blocks, its share of holes in bytes
+    double pinnedWeight = 1;              // scales those shares to the whole heap
     TrimForecast trim{};
 };
 
@@ -52,6 +59,9 @@ struct Census {
     Bytes usable{};
     std::vector<GroupRow> groups;  // by id; their live bytes add up
     std::optional<Residency> residency;
+    uint64_t liveBlocks = 0;
+    Bytes liveMargin{};
+    uint64_t liveBlocksMargin = 0;
 };
 
 }  // namespace heapscape::analysis

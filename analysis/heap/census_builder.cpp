@@ -1,5 +1,8 @@
 #include "analysis/heap/census_builder.h"
 
+#include <numeric>
+
+#include "analysis/base/region_spread.h"
 #include "analysis/resident/page_ledger.h"
 #include "analysis/resident/trim.h"
 
@@ -39,7 +42,8 @@ std::vector<float> shareHoles(const HeapLayout& layout, const std::vector<LiveBl
 
 class GroupTable {
 public:
-    GroupTable(const Tally& tally, bool hasResidency) : hasResidency_(hasResidency) {
+    GroupTable(const Tally& tally, bool hasResidency)
+        : sample_(tally.summary().sample), hasResidency_(hasResidency) {
         for (const GroupTally& group : tally.groups()) {
             Entry& entry = entryOf(group.id);
             entry.row.totals = group.totals;
@@ -54,19 +58,31 @@ public:
         }
     }
 
-    // `resident` counts the block's whole footprint.
-    void addBlock(GroupId group, const LiveBlock& block, Bytes resident, float pinned) {
+    // `resident` counts the block's whole footprint, and `pinned` is scaled. Blocks come in address order.
+    void addBlock(GroupId group, const LiveBlock& block, Bytes resident, double pinned) {
         Entry& entry = entryOf(group);
         const size_t index = sizeClassIndex(block.usable());
         if (index >= entry.classes.size()) entry.classes.resize(index + 1);
         ClassEntry& sizeClass = entry.classes[index];
-        sizeClass.row.live += block.size;
-        sizeClass.row.usable += block.usable();
-        ++sizeClass.row.blocks;
-        sizeClass.row.residentLive += std::min(block.size, resident);
-        sizeClass.resident += static_cast<double>(raw(resident)) + pinned;
+        const uint64_t weight = sample_.weightOf(block.address, block.size);
+        const auto scaled = [&](Bytes bytes) { return Bytes{weight * raw(bytes)}; };
+        sizeClass.row.live += scaled(block.size);
+        sizeClass.row.usable += scaled(block.usable());
+        sizeClass.row.blocks += weight;
+        sizeClass.row.residentLive += scaled(std::min(block.size, resident));
+        sizeClass.resident += real(scaled(resident)) + pinned;
+        if (sample_.isWhole()) return;
+        const uint64_t run = runOf(sample_, block.address);
+        entry.residentSpread.add(run, (weight > 1 ? real(scaled(resident)) : 0) + pinned);
+        if (weight <= 1) return;
+        sizeClass.liveSpread.add(run, real(scaled(block.size)));
+        entry.liveSpread.add(run, real(scaled(block.size)));
     }
-    void addIdle(const IdleSpan& span) { entryOf(span.group).idle += span.range.size(); }
+    void addIdle(const IdleSpan& span) {
+        Entry& entry = entryOf(span.group);
+        entry.idle += span.bytes();
+        if (!sample_.isWhole()) entry.idleSpread.add(runOf(sample_, span.range.begin), real(span.bytes()));
+    }
 
     std::vector<GroupRow> rows() && {
         std::vector<GroupRow> rows;
@@ -79,11 +95,17 @@ public:
                 if (sizeClass.row.blocks == 0 && sizeClass.row.allocations == 0) continue;
                 sizeClass.row.sizeClass = sizeClassAt(i);
                 sizeClass.row.resident = rounded(sizeClass.resident);
+                // The class after that of the least large block still has some that were asked for as small.
+                if (i <= sizeClassIndex(RegionSample::kLarge) + 1)
+                    sizeClass.row.liveMargin = marginOfTotal(sample_, sizeClass.liveSpread.variance(sample_));
                 resident += sizeClass.resident;
                 row.residentLive += sizeClass.row.residentLive;
                 row.sizeClasses.push_back(sizeClass.row);
             }
             row.resident = rounded(resident);
+            row.liveMargin = marginOfTotal(sample_, entry.liveSpread.variance(sample_));
+            row.residentMargin = marginOfTotal(
+                sample_, entry.residentSpread.variance(sample_) + entry.idleSpread.variance(sample_));
         }
         return rows;
     }
@@ -92,11 +114,15 @@ private:
     struct ClassEntry {
         SizeClassRow row;
         double resident = 0;
+        RegionSpread liveSpread;
     };
     struct Entry {
         GroupRow row;
         std::vector<ClassEntry> classes;
         Bytes idle;
+        RegionSpread liveSpread;
+        RegionSpread residentSpread;
+        RegionSpread idleSpread;
     };
 
     Entry& entryOf(GroupId id) {
@@ -107,6 +133,7 @@ private:
         return hasResidency_ ? std::optional(wholeBytes(bytes)) : std::nullopt;
     }
 
+    RegionSample sample_;
     bool hasResidency_;
     std::map<GroupId, Entry> entries_;
     std::pair<const GroupId, Entry>* last_ = nullptr;
@@ -120,10 +147,27 @@ std::vector<GroupRow> groupRows(const Census& census, const Tally& tally, const 
     for (size_t i = 0; i < census.blocks.size(); ++i) {
         const LiveBlock& block = census.blocks[i];
         table.addBlock(groupOf(tally.summary().grouping, block.arena, block.thread), block,
-                       resident.bytesIn(layout.footprint(block)), census.residency ? residency.pinned[i] : 0);
+                       resident.bytesIn(layout.footprint(block)),
+                       census.residency ? residency.pinnedWeight * residency.pinned[i] : 0);
     }
     for (const IdleSpan& span : residency.idle) table.addIdle(span);
     return std::move(table).rows();
+}
+
+void addMargins(Census& census, RegionSample sample) {
+    RegionSpread bytes;
+    RegionSpread blocks;
+    for (const LiveBlock& block : census.blocks) {
+        const auto weight = static_cast<double>(sample.weightOf(block.address, block.size));
+        if (weight <= 1) continue;
+        bytes.add(runOf(sample, block.address), weight * real(block.size));
+        blocks.add(runOf(sample, block.address), weight);
+    }
+    census.liveMargin = marginOfTotal(sample, bytes.variance(sample));
+    // As if the regions that were missed were full of the smallest usual blocks.
+    constexpr double kSmallBlock = 32;
+    census.liveBlocksMargin = static_cast<uint64_t>(
+        real(marginOfTotal(sample, blocks.variance(sample) * kSmallBlock * kSmallBlock)) / kSmallBlock);
 }
 
 }  // namespace
@@ -132,6 +176,8 @@ Census buildCensus(HeapModel model, Instant at, const HeapLayout& layout,
                    std::optional<Residency> residency) {
     const LivePoint totals = model.tally.point();
     Census census{at, std::move(model.state.live()).release(), totals.live, totals.usable, {}, {}};
+    census.liveBlocks = totals.blocks;
+    if (!layout.sample().isWhole()) addMargins(census, layout.sample());
     if (residency) {
         PageLedger ledger(layout, model.tally.summary().grouping);
         ledger.addBaseline(census.blocks);
@@ -139,6 +185,10 @@ Census buildCensus(HeapModel model, Instant at, const HeapLayout& layout,
         SplitPoint& point = residency->point;
         point.split = splitOf(account, point.sample.anonymous, model.tally.metadata());
         residency->pinned = shareHoles(layout, census.blocks, account.used);
+        if (account.estimate) {
+            const double seen = std::accumulate(residency->pinned.begin(), residency->pinned.end(), 0.0);
+            residency->pinnedWeight = seen > 0 ? real(point.split.holes) / seen : 0;
+        }
         residency->trim = forecastTrim(layout, model.ranges, census.blocks, account.idle);
         residency->used = std::move(account.used);
         residency->idle = std::move(account.idle);

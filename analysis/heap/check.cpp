@@ -6,11 +6,13 @@
 
 #include "analysis/base/wording.h"
 #include "analysis/heap/open.h"
+#include "analysis/heap/sampling.h"
 #include "analysis/heap/warnings.h"
 #include "analysis/state/fork_walk.h"
 #include "analysis/state/occupancy.h"
 #include "formats/error.h"
 #include "formats/history.h"
+#include "formats/properties.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -35,6 +37,8 @@ struct StreamCheck {
     Fault unknownFrees;
     Fault liveTwice;
     Fault overlaps;
+    RegionSample sample;
+    Fault unsampled;
 };
 
 AddressRange extentOf(const LiveBlock& block) {
@@ -96,6 +100,7 @@ private:
     void begin(ForkedHeap& heap) {
         StreamCheck& check = checks_[heap.stream.id];
         check.reached = heap.stream.firstEvent;
+        attempt([&] { check.sample = property::regionSample(heap.stream.properties); });
         for (const LiveBlock& block : heap.state.live().sorted()) {
             if (!check.occupancy.claim(extentOf(block))) check.overlaps.add(check.reached, block.address);
         }
@@ -114,6 +119,8 @@ private:
                 if (!batch.events[at].allocates()) return;
                 const LiveBlock block = batch.blockAt(at);
                 if (!check.occupancy.claim(extentOf(block))) check.overlaps.add(block.born(), block.address);
+                if (!check.sample.keeps(block.address, block.size))
+                    check.unsampled.add(block.born(), block.address);
             });
     }
 
@@ -150,6 +157,8 @@ private:
                "released a block that is not live");
         report(check.liveTwice, hasGaps, "returned the address of a live block");
         report(check.overlaps, hasGaps, "returned a block that overlaps a live one");
+        report(check.unsampled, false, "returned a block that lies outside the sampled regions");
+        if (const auto sentence = describeSample(check.sample)) result_.remarks.push_back(*sentence);
         for (const std::string& sentence : warningsAbout(reader_, stream, {})) {
             if (!said_.insert(sentence).second) continue;
             result_.remarks.push_back(named(sentence));

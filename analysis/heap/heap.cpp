@@ -4,6 +4,7 @@
 
 #include "analysis/base/wording.h"
 #include "analysis/heap/census_builder.h"
+#include "analysis/heap/sampling.h"
 #include "analysis/heap/warnings.h"
 #include "analysis/index/indexer.h"
 #include "analysis/state/batch_pipeline.h"
@@ -190,6 +191,7 @@ std::vector<std::string> Heap::warnings() const {
     std::vector<std::string> sentences = state_->digest.damage;
     for (std::string& sentence : warningsAbout(reader(), stream(), summary()))
         sentences.push_back(std::move(sentence));
+    if (const auto sentence = aboutSampleSize(summary(), timeline())) sentences.push_back(*sentence);
     if (state_->whyNotCached) sentences.push_back(*state_->whyNotCached);
     for (std::string& sentence : sentences) sentence = printable(sentence);
     return sentences;

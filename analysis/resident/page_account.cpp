@@ -11,7 +11,7 @@ void takeFrom(Bytes& from, Bytes& wanted) {
 }
 
 PageEstimate addUp(const PageAccount& account) {
-    if (account.estimate) return {account.estimate->parts, account.estimate->neverUsed, {}};
+    if (account.estimate) return *account.estimate;
     ResidentSplit split;
     for (const UsedSpan& span : account.used) {
         split.live += span.live;
@@ -21,7 +21,7 @@ PageEstimate addUp(const PageAccount& account) {
     Bytes neverUsed;
     for (const IdleSpan& span : account.idle)
         (span.everUsed ? split.retained : neverUsed) += span.range.size();
-    return {split, neverUsed, {}};
+    return {split, neverUsed};
 }
 
 }  // namespace

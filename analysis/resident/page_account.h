@@ -8,9 +8,8 @@ namespace heapscape::analysis {
 
 // What sampled regions say of all the heap's pages; see sampled_pages.h.
 struct PageEstimate {
-    ResidentSplit parts;             // only live, padding, holes, retained and the margins
-    Bytes neverUsed{};               // free pages besides those retained
-    std::vector<float> holeWeights;  // for each used span
+    ResidentSplit parts;  // only live, padding, holes, retained and the margins
+    Bytes neverUsed{};    // free pages besides those retained
 };
 
 // In address order.

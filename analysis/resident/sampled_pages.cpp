@@ -44,6 +44,35 @@ double holesLostAtEdges(const UsedSpan& span, const SampledHeap& heap) {
     return real(span.resident) * static_cast<double>(lost) / static_cast<double>(pages * places);
 }
 
+// Without the notes of early mappings, free pages are told by the blocks around them, which a sample may
+// lack. But the program break is glibc's, and so is a mapping that begins where its arenas do.
+void presumeGlibcHeaps(PageAccount& account, const SampledHeap& heap) {
+    constexpr uint64_t kArenaAlignment = 64 << 20;
+    RangeMap<bool> claimed;
+    for (const UsedSpan& span : account.used) claimed.assign(span.range, true);
+    for (const IdleSpan& span : account.idle) claimed.assign(span.range, true);
+    for (const OwnSpan& span : heap.ranges.own().account(heap.pages)) claimed.assign(span.range, true);
+    std::vector<IdleSpan> presumed;
+    ResidentCursor resident(heap.pages.resident);
+    for (const Mapping& mapping : heap.pages.mappings) {
+        const bool isArena =
+            mapping.kind == MappingKind::Anonymous && raw(mapping.range.begin) % kArenaAlignment == 0;
+        if (mapping.kind != MappingKind::Break && !isArena) continue;
+        const auto used = std::ranges::lower_bound(account.used, mapping.range.begin, {},
+                                                   [](const UsedSpan& span) { return span.range.begin; });
+        const bool hasBlock = used != account.used.end() && mapping.range.contains(used->range.begin);
+        claimed.cover(mapping.range, [&](AddressRange gap, const bool* isClaimed) {
+            if (isClaimed != nullptr) return;
+            resident.forEachIn(gap, [&](AddressRange piece) {
+                presumed.push_back({piece, hasBlock ? used->group : GroupId::None, true});
+            });
+        });
+    }
+    keepChosen(presumed, heap.layout.sample());
+    account.idle.insert(account.idle.end(), presumed.begin(), presumed.end());
+    std::ranges::sort(account.idle, {}, [](const IdleSpan& span) { return span.range.begin; });
+}
+
 class PageEstimator {
 public:
     PageEstimator(PageAccount& account, const SampledHeap& heap)
@@ -69,7 +98,7 @@ public:
         if (seen == 0) whole[kLive] += sampled;
         const Bytes overLive = excess(wholeBytes(whole[kLive]), heap_.live);
 
-        PageEstimate& estimate = account_.estimate.value();
+        PageEstimate& estimate = account_.estimate.emplace();
         estimate.neverUsed = wholeBytes(whole[kNeverUsed]);
         estimate.parts = {.live = wholeBytes(whole[kLive]) - overLive,
                           .padding = wholeBytes(whole[kPadding]),
@@ -90,9 +119,7 @@ private:
     }
 
     void countSpans() {
-        account_.estimate.emplace().holeWeights.assign(account_.used.size(), 0);
-        for (size_t i = 0; i < account_.used.size(); ++i) {
-            const UsedSpan& span = account_.used[i];
+        for (const UsedSpan& span : account_.used) {
             if (isExact(span)) {
                 exact_[kLive] += real(span.live);
                 exact_[kPadding] += real(span.occupied - span.live);
@@ -103,9 +130,7 @@ private:
             count(span.range, kLive, span.live);
             count(span.range, kPadding, span.occupied - span.live);
             count(span.range, kHoles, span.holes());
-            const double lost = holesLostAtEdges(span, heap_);
-            account_.estimate->holeWeights[i] = static_cast<float>(lost);
-            lostHoles_ += lost;
+            lostHoles_ += holesLostAtEdges(span, heap_);
         }
         for (const IdleSpan& span : account_.idle)
             count(span.range, span.everUsed ? kRetained : kNeverUsed, span.range.size());
@@ -137,14 +162,8 @@ private:
     }
 
     void weighSpans(double weight, double regained) {
-        std::vector<float>& holeWeights = account_.estimate->holeWeights;
-        for (size_t i = 0; i < account_.used.size(); ++i) {
-            UsedSpan& span = account_.used[i];
+        for (UsedSpan& span : account_.used) {
             if (!isExact(span)) span.weight = static_cast<float>(weight);
-            const double more = holeWeights[i] > 0 && span.holes() != Bytes{}
-                                    ? holeWeights[i] * regained / lostHoles_ / real(span.holes())
-                                    : 0;
-            holeWeights[i] = static_cast<float>(span.weight * (1 + more));
         }
         const double free = chosen_[kRetained] + chosen_[kNeverUsed];
         for (IdleSpan& span : account_.idle) span.weight = static_cast<float>(weight * (1 - regained / free));
@@ -224,6 +243,8 @@ void keepChosen(std::vector<IdleSpan>& idle, RegionSample sample) {
 }
 
 void estimateUnseenPages(PageAccount& account, const SampledHeap& heap) {
+    if (heap.layout.lacksEarlyMaps() && heap.layout.allocator() == AllocatorKind::Glibc)
+        presumeGlibcHeaps(account, heap);
     PageEstimator(account, heap).run();
 }
 

@@ -30,10 +30,11 @@ RangeMap<bool> threadArenaTops(const HeapRanges& ranges, std::span<const LiveBlo
     return tops;
 }
 
-Bytes glibcTrim(const HeapLayout& layout, const HeapRanges& ranges, std::span<const LiveBlock> blocks,
-                const std::vector<IdleSpan>& idle) {
+TrimForecast glibcTrim(const HeapLayout& layout, const HeapRanges& ranges, std::span<const LiveBlock> blocks,
+                       const std::vector<IdleSpan>& idle) {
     const RangeMap<bool> tops = threadArenaTops(ranges, blocks);
     Bytes total;
+    Bytes onTop;
     for (const IdleSpan& span : idle) {
         AddressRange range = span.range;
         const LiveBlock* above = firstBlockFrom(blocks, range.begin);
@@ -43,23 +44,24 @@ Bytes glibcTrim(const HeapLayout& layout, const HeapRanges& ranges, std::span<co
             range.end = std::min(range.end, layout.footprint(*above).begin - kFreeChunkTail);
         }
         tops.cover(layout.pagesWithin(range), [&](AddressRange piece, const bool* isTop) {
-            if (isTop == nullptr) total += piece.size();
+            (isTop == nullptr ? total : onTop) += span.scaled(piece.size());
         });
     }
-    return total;
+    // One block that the sample lacks makes a top into free pages like any others.
+    if (!layout.sample().isWhole() && onTop > fraction(total, 10)) return {total + onTop, true};
+    return {total, false};
 }
 
 }  // namespace
 
 TrimForecast forecastTrim(const HeapLayout& layout, const HeapRanges& ranges,
                           std::span<const LiveBlock> blocks, const std::vector<IdleSpan>& idle) {
-    if (layout.allocator() == AllocatorKind::Glibc) return {glibcTrim(layout, ranges, blocks, idle), false};
+    if (layout.allocator() == AllocatorKind::Glibc) return glibcTrim(layout, ranges, blocks, idle);
     // Free pages inside used slabs count as holes, so they are not among these. Ours keep their tables
     // on pages that never hold a block.
     TrimForecast forecast{{}, layout.allocator() == AllocatorKind::Other};
     for (const IdleSpan& span : idle) {
-        if (span.everUsed || layout.allocator() != AllocatorKind::Hsmalloc)
-            forecast.bytes += span.range.size();
+        if (span.everUsed || layout.allocator() != AllocatorKind::Hsmalloc) forecast.bytes += span.bytes();
     }
     return forecast;
 }

@@ -8,7 +8,7 @@ namespace heapscape::analysis {
 
 struct TrimForecast {
     Bytes bytes{};
-    bool upperBound = false;  // the allocator's rules are unknown, so this is all its wholly free pages
+    bool upperBound = false;  // the allocator's rules are unknown, or some blocks that decide it are
 };
 
 // `blocks` are the live ones, in address order.

@@ -36,9 +36,11 @@ private:
 // What is known of one site's blocks, from those whose site is known.
 class Evidence {
 public:
-    void add(const LiveBlock& block, Instant now, double pinned, double weight, Bytes footprint) {
-        requested_ += weight * static_cast<double>(raw(block.size));
-        occupied_ += weight * static_cast<double>(raw(footprint));
+    // `weight` makes up for the sampling of stacks, and `blocks` for that of regions.
+    void add(const LiveBlock& block, Instant now, double pinned, double weight, double blocks,
+             Bytes footprint) {
+        requested_ += weight * blocks * real(block.size);
+        occupied_ += weight * blocks * real(footprint);
         if (pinned == 0) return;
         pinned_ += weight * pinned;
         byClass_[sizeClassIndex(block.usable())] += weight * pinned;
@@ -91,15 +93,14 @@ private:
     std::array<AgeBin, kSizeClassCount> byAge_{};
 };
 
-template <typename BytesOf>
-std::vector<SiteCost> rank(const Sites& sites, const Census& census, const BlockFilter& filter,
-                           BytesOf bytesOf) {
+// add(table, position) enters a block.
+template <typename Add>
+std::vector<SiteCost> rank(const Sites& sites, const Census& census, const BlockFilter& filter, Add add) {
     BlockMatcher matcher(sites, filter);
     CostTable table(sites.heap().stream());
     const bool filtered = filter != BlockFilter{};
     for (size_t i = 0; i < census.blocks.size(); ++i) {
-        if (!filtered || matcher.matchesBlock(census.blocks[i], census.at))
-            table.add(census.blocks[i], bytesOf(i));
+        if (!filtered || matcher.matchesBlock(census.blocks[i], census.at)) add(table, i);
     }
     Answer answer = table.answer();
     matcher.restrict(answer);
@@ -125,17 +126,25 @@ void addEvidence(const Sites& sites, const Census& census, const BlockFilter& fi
         }
         return known->second;
     };
+    // Among sampled regions every site is an estimate, even one that needs no stacks to be known.
+    const bool isSampleOfRegions = !layout.sample().isWhole();
+    const auto isDirect = [&](const LiveBlock& block) {
+        return rankOf({block.caller}) == rankOf({block.caller, block.stack});
+    };
     ClaimCursor claims(heap.tileClaims(), census.at.event);
     for (size_t i = 0; i < census.blocks.size(); ++i) {
         const LiveBlock& block = census.blocks[i];
         const size_t position = rankOf({block.caller, block.stack});
         if (position == top.size() || (filtered && !matcher.matches(block, census.at))) continue;
-        const double weight = top[position].estimated && block.stack != StackId::None
-                                  ? 1 / sampling.probability(block.size, block.stackThinning)
-                                  : 1;
-        const double pinned = census.residency->pinned[i];
+        const double weight =
+            top[position].estimated && block.stack != StackId::None && !(isSampleOfRegions && isDirect(block))
+                ? 1 / sampling.probability(block.size, block.stackThinning)
+                : 1;
+        const double pinned = census.residency->pinnedWeight * census.residency->pinned[i];
         const AddressRange footprint = layout.footprint(block);
-        evidence[position].add(block, census.at, pinned, weight, footprint.size());
+        evidence[position].add(block, census.at, pinned, weight,
+                               static_cast<double>(layout.sample().weightOf(block.address, block.size)),
+                               footprint.size());
         if (pinned == 0) continue;
         for (const Address end : {block.address, footprint.end - Bytes{1}}) {
             if (const TileClaim* claim = claims.claimOn(end)) {
@@ -166,12 +175,14 @@ std::string describeNeighbours(PinningCause cause) {
 
 std::vector<SiteCost> rankSites(const Sites& sites, const Census& census,
                                 const std::function<double(size_t)>& bytesOf) {
-    return rank(sites, census, {}, bytesOf);
+    return rank(sites, census, {},
+                [&](CostTable& table, size_t i) { table.add(census.blocks[i], bytesOf(i)); });
 }
 
 std::vector<SiteCost> liveSites(const Sites& sites, const Census& census, const BlockFilter& filter) {
-    return rank(sites, census, filter,
-                [&](size_t i) { return static_cast<double>(raw(census.blocks[i].size)); });
+    return rank(sites, census, filter, [&](CostTable& table, size_t i) {
+        table.add(census.blocks[i], real(census.blocks[i].size));
+    });
 }
 
 std::vector<PinningSite> pinningSites(const Sites& sites, const Census& census, size_t limit,
@@ -181,7 +192,8 @@ std::vector<PinningSite> pinningSites(const Sites& sites, const Census& census, 
     std::vector<SiteCost> byLive;
     inParallel(2, [&](size_t task) {
         if (task == 0)
-            byPinned = rank(sites, census, filter, [&](size_t i) { return census.residency->pinned[i]; });
+            byPinned =
+                rank(sites, census, filter, [&](CostTable& table, size_t i) { table.addPinned(census, i); });
         if (task == 1) byLive = liveSites(sites, census, filter);
     });
 

@@ -23,7 +23,7 @@ struct PinningSite {
     Bytes pinned{};
     Bytes live{};
     uint64_t blocks = 0;
-    bool estimated = false;  // from sampled stacks
+    bool estimated = false;  // from sampled stacks or regions
     Bytes margin{};          // half the width of the 95% interval of pinned
     // Of the blocks that pin, weighed by what they pin.
     std::optional<Nanoseconds> medianAge{};

@@ -18,20 +18,15 @@ public:
         : heap_(sites.heap()), matcher_(sites, filter), table_(heap_.stream()), hasClock_(heap_.hasClock()) {}
 
     void add(const LiveBlock& block, Instant until) {
-        add(block, until, static_cast<double>(raw(block.size)));
+        if (!matcher_.matchesBlock(block, until)) return;
+        table_.add(block, real(block.size));
+        addToHistograms(block, until, sample_.weightOf(block.address, block.size));
     }
 
-    void add(const LiveBlock& block, Instant until, double bytes) {
-        if (!matcher_.matchesBlock(block, until)) return;
-        table_.add(block, bytes);
-        uint64_t count = 1;
-        if (!matcher_.matchesOrigin({block.caller})) {
-            if (block.stack == StackId::None || !matcher_.matchesOrigin({block.caller, block.stack})) return;
-            count = static_cast<uint64_t>(std::llround(table_.weightOf(block)));
-        }
-        sizes_.add(raw(block.size), block.size, count);
-        agesInEvents_.add(until.event - block.born(), block.size, count);
-        if (hasClock_) ages_.add(raw(ageOf(heap_.clock(), block, until)), block.size, count);
+    void addPinned(const Census& census, size_t block, Instant until) {
+        if (!matcher_.matchesBlock(census.blocks[block], until)) return;
+        table_.addPinned(census, block);
+        addToHistograms(census.blocks[block], until, sample_.oneIn());
     }
 
     Answer answer() {
@@ -44,7 +39,18 @@ public:
     }
 
 private:
+    void addToHistograms(const LiveBlock& block, Instant until, uint64_t count) {
+        if (!matcher_.matchesOrigin({block.caller})) {
+            if (block.stack == StackId::None || !matcher_.matchesOrigin({block.caller, block.stack})) return;
+            count = static_cast<uint64_t>(std::llround(static_cast<double>(count) * table_.weightOf(block)));
+        }
+        sizes_.add(raw(block.size), block.size, count);
+        agesInEvents_.add(until.event - block.born(), block.size, count);
+        if (hasClock_) ages_.add(raw(ageOf(heap_.clock(), block, until)), block.size, count);
+    }
+
     const Heap& heap_;
+    RegionSample sample_ = heap_.summary().sample;
     BlockMatcher matcher_;
     CostTable table_;
     bool hasClock_;
@@ -65,11 +71,15 @@ Instant peakBetween(const Heap& heap, Instant from, Instant to, const Progress& 
     int64_t change = 0;
     int64_t highest = 0;
     EventNumber peak = from.event;
+    const auto scaled = [sample = heap.summary().sample](Address address, Bytes size) {
+        return static_cast<int64_t>(raw(size) * sample.weightOf(address, size));
+    };
     heap.replay(from.event, to.event, progress, [&](const Batch& batch) {
         batch.forEachChange(
-            [&](const LiveBlock& block, uint32_t) { change -= static_cast<int64_t>(raw(block.size)); },
+            [&](const LiveBlock& block, uint32_t) { change -= scaled(block.address, block.size); },
             [&](uint32_t at) {
-                if (batch.events[at].allocates()) change += static_cast<int64_t>(raw(batch.events[at].size));
+                const Event& event = batch.events[at];
+                if (event.allocates()) change += scaled(event.returned, event.size);
                 if (change > highest) peak = batch.first + at + 1;
                 highest = std::max(highest, change);
             });
@@ -92,7 +102,7 @@ Instant collectLive(const Heap& heap, const Question& question, Collector& colle
         if (!pinned) {
             collector.add(block, at);
         } else if (census->residency->pinned[i] > 0) {
-            collector.add(block, at, census->residency->pinned[i]);
+            collector.addPinned(*census, i, at);
         }
     }
     return at;

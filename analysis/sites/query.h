@@ -1,7 +1,8 @@
 // The usual questions: which blocks, by what measure, from which stacks.
 //
 // Totals and histograms count every block. Where stacks were sampled, each caller's exact total is shared
-// out among its sampled stacks, so the costs of the stacks are estimates that still add up.
+// out among its sampled stacks, so the costs of the stacks are estimates that still add up. Where
+// regions were sampled, the totals are estimates too, and all is scaled to the whole heap.
 #pragma once
 
 #include "analysis/sites/sites.h"
@@ -89,10 +90,22 @@ struct Cost {
 // The nearest count to an estimate, but never none for some bytes.
 uint64_t wholeBlocks(const Cost& cost);
 
+struct RunCost {
+    uint64_t run = 0;  // of regions
+    double bytes = 0;
+};
+
+// How a cost lies among sampled regions; see region_costs.h.
+struct CostSpread {
+    std::vector<RunCost> runs{};
+    double stackVariance = 0;  // of their sum
+};
+
 struct OriginCost {
     Origin origin;  // without a stack only if none of that caller's blocks had one
     Cost cost;
     Cost ofCaller{};  // the exact total that this is a share of, with the variance of all its shares
+    CostSpread spread{};
 };
 
 // Bucket 0 holds the value 0, and bucket n the values from 2^(n-1) up to, but without, 2^n.
@@ -115,12 +128,17 @@ struct Answer {
     std::optional<Instant> liveAt;  // if the measure takes the blocks of one instant
     Cost total;
     std::vector<OriginCost> origins;  // most bytes first
-    bool estimated = false;           // the origins' costs come from sampled stacks
+    bool estimated = false;           // the origins' costs come from sampled stacks or regions
     // Under a filter on the stack, these count each sampled block for as many as it stands for.
     Histogram sizes;
     Histogram ages;  // in nanoseconds; empty without a clock
     Histogram agesInEvents;
+    RegionSample sample{};
+    std::map<FrameId, CostSpread> spreadOfCallers{};  // of what their origins' spreads leave out
 };
+
+// Half the width of the 95% interval that sampling regions gives the total; 0 in a whole trace.
+Bytes marginOfRegions(const Answer& answer);
 
 // Live, Pinned, Peak and NeverFreed cost a census. The others replay the events between the two instants.
 Answer ask(const Sites& sites, const Question& question, const Progress& progress);

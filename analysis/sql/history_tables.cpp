@@ -199,6 +199,10 @@ BlockColumns withBlockColumns(const Sites& sites, BlockColumns columns) {
                  const SiteId site = sites.siteOf({row.block.caller, row.block.stack});
                  return site.frame == FrameId::None ? SqlValue() : sites.lineOf(site).function;
              }},
+            {"weight INTEGER",
+             [&heap](Row row) {
+                 return sqlNumber(heap.summary().sample.weightOf(row.block.address, row.block.size));
+             }},
         });
     return columns;
 }
@@ -258,7 +262,9 @@ SqlTable liveBlocksTable(const Sites& sites, Instant at, const Progress& progres
                             if (next == census->blocks.size() || raw(census->blocks[next].address) > most)
                                 return nullptr;
                             row.block = census->blocks[next];
-                            if (knowsPinned) row.pinned = census->residency->pinned[next];
+                            if (knowsPinned)
+                                row.pinned =
+                                    census->residency->pinnedWeight * census->residency->pinned[next];
                             ++next;
                             return &row;
                         });

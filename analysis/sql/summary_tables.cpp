@@ -80,8 +80,10 @@ std::vector<std::string> seriesColumns(std::initializer_list<std::string> names)
 }
 
 SqlTable samplesTable(const Heap& heap) {
-    const auto columns = seriesColumns({"total", "live", "padding", "holes", "retained", "metadata",
-                                        "outside_malloc", "swapped", "lazily_freed", "huge", "shared"});
+    const auto columns =
+        seriesColumns({"total", "live", "padding", "holes", "retained", "metadata", "outside_malloc",
+                       "swapped", "lazily_freed", "huge", "shared", "live_margin", "padding_margin",
+                       "holes_margin", "retained_margin", "metadata_margin", "outside_malloc_margin"});
     return tableOf("samples", columns, false, heap.timeline().splits.size(), [&heap](uint64_t i) -> Values {
         const SplitPoint& point = heap.timeline().splits[i];
         const auto& [at, sample, split] = std::tie(point.at, point.sample, point.split);
@@ -89,7 +91,10 @@ SqlTable samplesTable(const Heap& heap) {
         return {{sqlNumber(raw(at.event)), sqlTime(heap, at.time), bytes(split.total), bytes(split.live),
                  bytes(split.padding), bytes(split.holes), bytes(split.retained), bytes(split.metadata),
                  bytes(split.outsideMalloc), bytes(sample.swapped), bytes(sample.lazilyFreed),
-                 bytes(sample.huge), reading != nullptr ? bytes(reading->shared) : SqlValue()}};
+                 bytes(sample.huge), reading != nullptr ? bytes(reading->shared) : SqlValue(),
+                 bytes(split.margins.live), bytes(split.margins.padding), bytes(split.margins.holes),
+                 bytes(split.margins.retained), split.metadata ? bytes(split.margins.metadata) : SqlValue(),
+                 bytes(split.margins.outsideMalloc)}};
     });
 }
 
@@ -169,7 +174,7 @@ Values sizeClassRows(const Heap& heap, const Census& census) {
                             measured ? bytes(row.resident) : SqlValue(),
                             numberIf(measured, raw(row.residentLive)), sqlNumber(row.allocations),
                             numberIf(heap.summary().knowsThreads(), row.remoteFrees),
-                            numberIf(heap.summary().knowsThreads(), row.threads)});
+                            numberIf(heap.summary().knowsThreads(), row.threads), bytes(row.liveMargin)});
         }
     }
     return rows;
@@ -177,9 +182,9 @@ Values sizeClassRows(const Heap& heap, const Census& census) {
 
 // Worked out when asked for, a census for each instant, so that indexing pays nothing for it.
 SqlTable sizeClassTimelineTable(const Heap& heap, const Progress& progress) {
-    const auto columns =
-        seriesColumns({"arena", "thread", "size_class", "live_bytes", "usable_bytes", "live_blocks",
-                       "resident_bytes", "resident_live_bytes", "allocations", "remote_frees", "threads"});
+    const auto columns = seriesColumns({"arena", "thread", "size_class", "live_bytes", "usable_bytes",
+                                        "live_blocks", "resident_bytes", "resident_live_bytes", "allocations",
+                                        "remote_frees", "threads", "live_margin"});
     const auto known = std::make_shared<std::map<Instant, Values>>();
     const auto start = [&heap, &progress, known,
                         instants = sizeClassInstants(heap)](const SqlTable::Ranges& ranges) {

@@ -28,8 +28,9 @@ std::string siteCells(const SourceLine& site) {
                        site.line == 0 ? "" : std::to_string(site.line));
 }
 
-void writeBlockHeading(Output& out) {
-    out.print("address,size,usable,born_event,born_ns,thread,arena,pinned_bytes,function,file,line\n");
+void writeBlockHeading(Output& out, bool hasWeights) {
+    out.print("address,size,usable,born_event,born_ns,thread,arena,pinned_bytes,function,file,line{}\n",
+              hasWeights ? ",weight" : "");
 }
 
 void writeBlock(Output& out, const BlockRow& block) {
@@ -38,7 +39,9 @@ void writeBlock(Output& out, const BlockRow& block) {
          {block.usable, block.bornEvent, block.bornNanoseconds, block.thread, block.arena, block.pinned}) {
         appendCell(out, value);
     }
-    out.print(",{}\n", block.site);
+    out.print(",{}", block.site);
+    if (block.weight) appendCell(out, block.weight);
+    out.print("\n");
 }
 
 void writeSeries(Output& out, const Series& series) {

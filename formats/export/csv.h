@@ -16,13 +16,14 @@ struct BlockRow {
     std::optional<uint64_t> thread{};
     std::optional<uint64_t> arena{};
     std::optional<uint64_t> pinned{};
-    std::string_view site;  // from siteCells()
+    std::string_view site;             // from siteCells()
+    std::optional<uint64_t> weight{};  // in a sample of regions: for how many blocks it stands
 };
 
 // The cells for a site, made once for all its blocks.
 std::string siteCells(const SourceLine& site);
 
-void writeBlockHeading(Output& out);
+void writeBlockHeading(Output& out, bool hasWeights = false);
 void writeBlock(Output& out, const BlockRow& block);
 void writeSeries(Output& out, const Series& series);
 

@@ -85,7 +85,7 @@ void writeMassif(Output& out, const Stacks& stacks, const StreamInfo& stream,
                  std::span<const MassifPoint> points) {
     // Times are whole milliseconds, too coarse for a short run. Events then stand in for instructions.
     const bool timed = points.back().time >= milliseconds(kMassifPoints);
-    out.print("desc: exported by Heapscape{}\ncmd: {}\ntime_unit: {}\n",
+    out.print("desc: exported by Heapscape{}{}\ncmd: {}\ntime_unit: {}\n", sampleSuffix(stream),
               timed ? "" : "; time counts allocator calls", commandLine(stream), timed ? "ms" : "i");
     size_t number = 0;
     Nanoseconds time;

@@ -16,7 +16,9 @@ void writePerfetto(Output& out, const StreamInfo& stream, const Series& series, 
     };
     out.print(
         "{{\"traceEvents\":[\n{{\"ph\":\"M\",\"pid\":{},\"name\":\"process_name\",\"args\":{{\"name\":{}}}}}",
-        pid, doubleQuoted(programName(stream) + (series.hasClock ? "" : " (1 us = 1 event)")));
+        pid,
+        doubleQuoted(programName(stream) + sampleSuffix(stream) +
+                     (series.hasClock ? "" : " (1 us = 1 event)")));
     for (const Series::Row& row : series.rows) {
         begin('C', "heap", row.event, row.time);
         const char* separator = "";

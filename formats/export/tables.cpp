@@ -1,5 +1,6 @@
 #include "formats/export/tables.h"
 
+#include "formats/properties.h"
 #include "formats/text.h"
 
 namespace heapscape::exporting {
@@ -8,6 +9,13 @@ std::string commandLine(const StreamInfo& stream) {
     std::string line;
     for (const std::string& word : stream.command) line += (line.empty() ? "" : " ") + word;
     return line.empty() ? "(unknown)" : printable(line);
+}
+
+std::string sampleSuffix(const StreamInfo& stream) {
+    const RegionSample sample = property::regionSample(stream.properties);
+    return sample.isWhole()
+               ? ""
+               : " (scaled from a sample of one region in " + std::to_string(sample.oneIn()) + ")";
 }
 
 std::string programName(const StreamInfo& stream) {

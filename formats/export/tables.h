@@ -33,6 +33,8 @@ struct Series {
 
 // The words of a command line, as one line that is safe to print.
 std::string commandLine(const StreamInfo& stream);
+// " (scaled from a sample of one region in 16)"; empty unless the stream is such a sample.
+std::string sampleSuffix(const StreamInfo& stream);
 // The last part of the program's path; "program" if that is unknown.
 std::string programName(const StreamInfo& stream);
 

@@ -138,6 +138,7 @@ Findings findBurst(const Facts& facts) {
 
     Finding finding{Cause::Burst, isFarAbove ? peak - steady : peak - std::min(peak, course.front().live),
                     false, at, ifKnown(most.heaviest)};
+    finding.margin = atPeak->liveMargin + facts.census->liveMargin;
     finding.explanation =
         fmt::format("Live data peaked at {} at {}, and has since fallen to {}.", formatBytes(atPeak->live),
                     describeInstant(heap, at), formatBytes(steady));

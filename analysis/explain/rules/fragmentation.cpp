@@ -78,9 +78,8 @@ Finding padding(const Facts& facts) {
     finding.explanation =
         fmt::format("{} is padding: what the allocator adds to the sizes that were asked for.",
                     formatBytes(finding.bytes));
-    finding.remedy =
-        "Put several items in one block, or ask for sizes that round up less. `heapscape diff` shows what "
-        "other allocators add.";
+    finding.remedy = "Put several items in one block, or ask for sizes that round up less.";
+    if (!facts.isSample()) finding.remedy += " `heapscape diff` shows what other allocators add.";
 
     const std::vector<LiveBlock>& blocks = facts.measured->blocks;
     const HeapLayout layout(facts.heap.reader().properties(), facts.heap.stream());

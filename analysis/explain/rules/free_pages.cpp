@@ -17,7 +17,7 @@ size_t firstBlockFrom(const std::vector<LiveBlock>& blocks, Address address) {
 
 Bytes sizeOf(const FreePages& pages) {
     Bytes total;
-    for (const IdleSpan& span : pages) total += span.range.size();
+    for (const IdleSpan& span : pages) total += span.bytes();
     return total;
 }
 
@@ -31,7 +31,7 @@ FreePages takeOut(FreePages& pages, const std::function<bool(const IdleSpan&)>& 
 
 std::vector<Bytes> sizesByArena(const FreePages& pages) {
     std::map<GroupId, Bytes> byArena;
-    for (const IdleSpan& span : pages) byArena[span.group] += span.range.size();
+    for (const IdleSpan& span : pages) byArena[span.group] += span.bytes();
     std::vector<Bytes> sizes;
     for (const auto& [arena, bytes] : byArena) sizes.push_back(bytes);
     std::sort(sizes.rbegin(), sizes.rend());
@@ -46,10 +46,10 @@ std::optional<Origin> formerOccupant(const Facts& facts, const FreePages& pages)
     ClaimCursor claims(facts.heap.tileClaims(), facts.measured->at.event);
     for (const IdleSpan& span : pages) {
         if (span.lastUse.size != Bytes{}) {
-            bytes[{span.lastUse.caller, span.lastUse.stack}] += real(span.range.size());
+            bytes[{span.lastUse.caller, span.lastUse.stack}] += real(span.bytes());
             continue;
         }
-        ofSmallBlocks += span.range.size();
+        ofSmallBlocks += span.bytes();
         while (const TileClaim* claim = claims.nextIn(span.range)) {
             ++tiles[{claim->caller, claim->stack}];
             ++claimedTiles;
@@ -89,14 +89,20 @@ bool hasBlockAbove(const Facts& facts, const IdleSpan& span) {
 
 std::optional<Holders> holdersOf(const Facts& facts, const FreePages& pages) {
     const std::vector<LiveBlock>& blocks = facts.measured->blocks;
+    // How many blocks those below each stand for.
+    std::vector<double> below(blocks.size() + 1);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+        const uint64_t weight = facts.heap.summary().sample.weightOf(blocks[i].address, blocks[i].size);
+        below[i + 1] = below[i] + static_cast<double>(weight);
+    }
     // By how much a block's share exceeds that of the block below it.
     std::vector<double> shares(blocks.size() + 1);
     for (const IdleSpan& span : pages) {
         const size_t first = firstBlockFrom(blocks, span.range.end);
         const size_t end = firstBlockFrom(blocks, endOfMapping(facts.residency().sample, span.range.begin));
-        if (first >= end) continue;
-        shares[first] += real(span.range.size()) / static_cast<double>(end - first);
-        shares[end] -= real(span.range.size()) / static_cast<double>(end - first);
+        if (below[first] >= below[end]) continue;
+        shares[first] += real(span.bytes()) / (below[end] - below[first]);
+        shares[end] -= real(span.bytes()) / (below[end] - below[first]);
     }
     std::partial_sum(shares.begin(), shares.end(), shares.begin());
     const auto holds = [&](size_t i) { return shares[i] >= 1; };

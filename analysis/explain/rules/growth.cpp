@@ -131,6 +131,7 @@ private:
         finding.explanation += describeRise(facts_.heap, rise_);
         if (gain == nullptr) return finding;
         finding.origin = gain->site.heaviest;
+        if (facts_.isSample()) finding.margin = wholeBytes(gain->site.margin);
         finding.explanation +=
             fmt::format(" {}, {}{}, is {}, which now has {}.", introduction,
                         gain->site.estimated ? "about " : "", formatBytes(wholeBytes(gain->bytes)),
@@ -180,7 +181,8 @@ bool canGrowFar(const Facts& facts, const Rise& rise) {
         rise.from.at.time - Nanoseconds{raw(timeBetween(facts.heap.summary().begin, rise.from.at)) * 2 / 3});
     const bool hasAskedForMore =
         timeline.pointBefore(early.event).live + fraction(rise.risen, 2) < facts.measured->live;
-    const bool isServing = facts.at.event - rise.from.at.event >= kLeastCalls;
+    const bool isServing =
+        (facts.at.event - rise.from.at.event) * facts.heap.summary().sample.oneIn() >= kLeastCalls;
     return hasAskedForMore || (isServing && facts.split().live < fraction(facts.measured->live, 2));
 }
 
@@ -190,6 +192,13 @@ std::string describeRise(const Heap& heap, const Rise& rise) {
     const std::string text = fmt::format("It has grown from {} at {}", formatBytes(rise.from.live),
                                          describeInstant(heap, rise.from.at));
     if (!rise.isResting) return text + ".";
+    if (!heap.summary().sample.isWhole()) {
+        return fmt::format(
+            "{}. In the last {} the sampled regions saw hardly a call. The program may have rested, which "
+            "does "
+            "not show that the growth is over, or have worked on in other regions.",
+            text, formatDuration(rise.levelFor));
+    }
     return fmt::format(
         "{}, for as long as the program worked. In the last {} it hardly called malloc, which does not show "
         "that the growth is over.",
@@ -197,7 +206,7 @@ std::string describeRise(const Heap& heap, const Rise& rise) {
 }
 
 Findings findGrowth(const Facts& facts) {
-    const std::optional<Rise> rise = growthAt(facts.heap, facts.at);
+    const std::optional<Rise> rise = facts.beyondChance(growthAt(facts.heap, facts.at));
     const bool hasUnwritten = facts.measured && facts.measured->live >= facts.split().live + mebibytes(1);
     if (hasUnwritten && !(rise && rise->isGradual)) {
         const std::optional<Rise> ofPages =

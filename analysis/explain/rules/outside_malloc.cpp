@@ -3,6 +3,7 @@
 // be large to matter, and what grows is judged as live data is.
 #include <fmt/format.h>
 
+#include "analysis/base/region_spread.h"
 #include "analysis/base/wording.h"
 #include "analysis/explain/rules/rules.h"
 #include "analysis/explain/tree_sizes.h"
@@ -62,7 +63,7 @@ struct Holdings {
 };
 
 // The kernel's mapping with the most resident bytes that are neither the heap's nor in a recorded mapping.
-std::pair<Mapping, Bytes> largestUnclaimed(const Residency& residency) {
+std::pair<Mapping, Bytes> largestUnclaimed(const Residency& residency, RegionSample sample) {
     RangeMap<bool> claimed;
     for (const UsedSpan& span : residency.used) claimed.assign(span.range, true);
     for (const IdleSpan& span : residency.idle) claimed.assign(span.range, true);
@@ -72,7 +73,17 @@ std::pair<Mapping, Bytes> largestUnclaimed(const Residency& residency) {
     for (const Mapping& mapping : residency.sample.mappings) {
         Bytes bytes;
         claimed.cover(mapping.range, [&](AddressRange piece, const bool* isClaimed) {
-            if (isClaimed == nullptr) bytes += resident.bytesIn(piece);
+            if (isClaimed != nullptr) return;
+            if (sample.isWhole()) {
+                bytes += resident.bytesIn(piece);
+                return;
+            }
+            // Other regions' pages are unclaimed even where they are the heap's.
+            resident.forEachIn(piece, [&](AddressRange pages) {
+                forEachChosen(sample, pages, [&](AddressRange chosen) {
+                    bytes += Bytes{raw(chosen.size()) * sample.oneIn()};
+                });
+            });
         });
         if (bytes > largest.second) largest = {mapping, bytes};
     }
@@ -228,10 +239,18 @@ private:
             sawMappings
                 ? "Look for large static arrays, and for code that calls the kernel without the C library."
                 : "Record the program again to learn which calls mapped it.";
-        const auto [mapping, bytes] = largestUnclaimed(facts_.residency());
+        finding.margin = facts_.split().margins.outsideMalloc;
+        const HeapLayout layout(facts_.heap.reader().properties(), facts_.heap.stream());
+        if (facts_.isSample() && (layout.lacksEarlyMaps() || !facts_.heap.knowsMaps())) {
+            finding.explanation += fmt::format(
+                " It may also be the allocator's free pages: not all its mappings are known, and {}.",
+                facts_.sampleClause());
+        }
+        const auto [mapping, bytes] = largestUnclaimed(facts_.residency(), facts_.heap.summary().sample);
         if (bytes < fraction(now_.rest, 4)) return;
-        finding.explanation += fmt::format(" The largest piece is {} in {} at {:#x}.", formatBytes(bytes),
-                                           kKinds.at(raw(mapping.kind)), raw(mapping.range.begin));
+        finding.explanation +=
+            fmt::format(" The largest piece is {} in {} at {:#x}.", formatBytes(std::min(bytes, now_.rest)),
+                        kKinds.at(raw(mapping.kind)), raw(mapping.range.begin));
         if (mapping.kind != MappingKind::Stack || bytes < fraction(now_.rest, 2)) return;
         finding.cause = Cause::ThreadStacks;
         finding.remedy =

@@ -74,9 +74,11 @@ private:
             trim.upperBound ? "at most" : "about", formatBytes(trim.bytes));
     }
 
-    static std::string firstOf(std::vector<std::string> remedies) {
+    std::string firstOf(std::vector<std::string> remedies) const {
         std::erase(remedies, "");
-        remedies.emplace_back("`heapscape advise` replays the trace to find what helps.");
+        remedies.emplace_back(facts_.isSample()
+                                  ? "A recording without --regions can be replayed, to find what helps."
+                                  : "`heapscape advise` replays the trace to find what helps.");
         remedies.resize(std::min<size_t>(remedies.size(), 2));
         return joined(remedies, " ");
     }
@@ -192,10 +194,13 @@ private:
         if (mover.size == Bytes{} || facts_.settings.current("mmap_threshold")) return;
         // glibc trims the top of a heap only once twice the threshold is free there.
         const Bytes keptOnTop = mover.size + mover.size + kFirstMmapThreshold;
+        AddressRange top;
         const std::optional<FreePages> kept = claim([&](const IdleSpan& span) {
             const Address end = endOfMapping(facts_.residency().sample, span.range.begin);
-            return span.lastUse.size >= kFirstMmapThreshold ||
-                   (end - span.range.begin <= keptOnTop && !hasBlockAbove(facts_, span));
+            const bool isOnTop = !hasBlockAbove(facts_, span);
+            // A sample sees a free top in pieces.
+            if (isOnTop && (!facts_.isSample() || top.end != end)) top = {span.range.begin, end};
+            return span.lastUse.size >= kFirstMmapThreshold || (isOnTop && top.size() <= keptOnTop);
         });
         if (!kept) return;
         if (isWorkingRoom(sizeOf(*kept), mover.size)) {
@@ -248,7 +253,9 @@ private:
     bool isInEarlierHeap(const IdleSpan& span) const {
         const auto heapOf = [](Address address) { return raw(address) / raw(mebibytes(64)); };
         const std::vector<UsedSpan>& used = facts_.residency().used;
-        return raw(span.range.end - Bytes{1}) % raw(mebibytes(64)) >= raw(mebibytes(60)) &&
+        const Address end =
+            facts_.isSample() ? endOfMapping(facts_.residency().sample, span.range.begin) : span.range.end;
+        return raw(end - Bytes{1}) % raw(mebibytes(64)) >= raw(mebibytes(60)) &&
                std::ranges::any_of(used, [&](const UsedSpan& other) {
                    return other.group == span.group && heapOf(other.range.begin) != heapOf(span.range.begin);
                });
@@ -270,6 +277,11 @@ private:
                 finding.explanation +=
                     fmt::format(" Most is held by {} in {} from {}.", formatBytes(holders->live),
                                 counted(holders->blocks, "block"), facts_.describe(holders->heaviest));
+            }
+            if (facts_.isSample()) {
+                finding.explanation +=
+                    fmt::format(" But {}, so a few small blocks that were not seen may hold {}.",
+                                facts_.sampleClause(), holders ? "as much" : "them");
             }
             finding.remedy =
                 firstOf({trimming("Call", finding.bytes),
@@ -293,6 +305,7 @@ private:
                                       trimming("Or call", finding.bytes)});
             return;
         }
+        if (facts_.isSample()) return topWithUnseenHolder();
         Finding& finding = add(Cause::HeapTop, sizeOf(pages_), formerOccupant(facts_, pages_));
         finding.explanation = fmt::format(
             "{} is free at the top of the heap, with no live block above it. glibc keeps small freed blocks "
@@ -302,6 +315,20 @@ private:
             finding.explanation +=
                 fmt::format(" The pages last held blocks from {}.", facts_.describe(*finding.origin));
         finding.remedy = firstOf({trimming("Call", finding.bytes)});
+    }
+
+    void topWithUnseenHolder() {
+        Finding& finding = add(Cause::HeapTop, sizeOf(pages_));
+        finding.explanation = fmt::format(
+            "glibc shrinks a heap only from its top, and {} of free pages have not gone back. One small "
+            "block "
+            "above them is enough for that, live or in a cache. None was seen, but {}.",
+            formatBytes(finding.bytes), facts_.sampleClause());
+        if (const std::optional<Origin> former = formerOccupant(facts_, pages_))
+            finding.explanation +=
+                fmt::format(" The pages last held blocks from {}.", facts_.describe(*former));
+        finding.remedy = firstOf(
+            {trimming("Call", finding.bytes), "Record without --regions to learn which block it is."});
     }
 
     void unpurged() {
