@@ -61,13 +61,13 @@ Subject mariaDbSubject() {
                 }};
 }
 
-void churnRedis(const Scratch& folder) {
+void churnRedis(const Scratch& folder, int keys) {
     const Words client{"redis-cli", "-s", folder / "socket"};
     if (!eventually([&] { return run(client + Words{"ping"}).status == 0; }))
         throw std::runtime_error("redis did not start");
     for (const char* body : {"redis.call('set', 'key' .. i, string.rep('x', 50 + i % 400))",
                              "if i % 10 ~= 0 then redis.call('del', 'key' .. i) end"})
-        mustRun(client + Words{"eval", fmt::format("for i = 1, 200000 do {} end", body), "0"});
+        mustRun(client + Words{"eval", fmt::format("for i = 1, {} do {} end", keys, body), "0"});
     sleep(2);
 }
 
@@ -83,7 +83,7 @@ Subject workloadSubject(const std::string& name) {
     return {name, "glibc", [name](const Words& wrapper, const Scratch&) { return workload(name, wrapper); }};
 }
 
-Subject redisSubject() {
+Subject redisSubject(int keys) {
     return {.name = "redis",
             .allocator = "",
             .command =
@@ -91,7 +91,7 @@ Subject redisSubject() {
                     return wrapper + Words{"redis-server",    "--port", "0", "--unixsocket",
                                            folder / "socket", "--save", ""};
                 },
-            .load = churnRedis};
+            .load = [keys](const Scratch& folder) { churnRedis(folder, keys); }};
 }
 
 std::vector<Subject> caseSubjects() {

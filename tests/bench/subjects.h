@@ -10,7 +10,7 @@ Subject builtSubject(const std::string& name, const std::string& allocator, cons
 // One of tests/bench/workloads, on glibc.
 Subject workloadSubject(const std::string& name);
 // Is filled, loses nine keys in ten, and then rests.
-Subject redisSubject();
+Subject redisSubject(int keys = 200'000);
 
 // Small models of troubles with a known cause.
 std::vector<Subject> caseSubjects();

@@ -8,7 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { THREADS = 8, SLOTS = 3000, TURNS = 24 };
+#include "scale.h"
+
+enum { THREADS = 8, SLOTS = 3000 * SCALE, TURNS = 24 };
 static sem_t turn[THREADS], done;
 static void* cache[SLOTS];
 static unsigned seed = 1;

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "scale.h"
+
 char* volatile last;
 
 static void remember_name(const char* name) {
@@ -14,7 +16,7 @@ static void remember_name(const char* name) {
 int main(int argc, char** argv) {
     static char name[1000];
     memset(name, 'x', sizeof name - 1);
-    for (int request = 0; request < 200000; request++) {
+    for (int request = 0; request < 200000 * SCALE; request++) {
         if (argc > 1) free(last);
         remember_name(name);
         if (request % 2000 == 0) usleep(5000);

@@ -7,7 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { BATCHES = 8, BATCH_BYTES = 12 << 20, SMALLEST = 128, ONE_IN = 8, REQUESTS = 2000 };
+#include "scale.h"
+
+enum { BATCHES = 8, BATCH_BYTES = 12 * SCALE << 20, SMALLEST = 128, ONE_IN = 8, REQUESTS = 2000 };
 static const int sizes[BATCHES] = {SMALLEST, 160, 192, 224, 256, 320, 384, 448};
 static char* values[BATCH_BYTES / SMALLEST];
 static char* volatile lasting[BATCHES][BATCH_BYTES / SMALLEST / ONE_IN];

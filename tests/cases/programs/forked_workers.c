@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { OBJECTS = 100000, WORKERS = 4 };
+#include "scale.h"
+
+enum { OBJECTS = 100000 * SCALE, WORKERS = 4 };
 static volatile char* objects[OBJECTS];
 
 static void collect(int fixed) {

@@ -8,7 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { THREADS = 6, ITEMS = 20000 };
+#include "scale.h"
+
+enum { THREADS = 6, ITEMS = 20000 * SCALE };
 void* volatile items[THREADS][ITEMS];
 
 static void* worker(void* arg) {

@@ -6,7 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { ROWS = 100000 };
+#include "scale.h"
+
+enum { ROWS = 100000 * SCALE };
 void* volatile rows[ROWS];
 void* volatile settings[50];
 void* volatile statistic;
