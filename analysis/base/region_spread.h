@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "formats/error.h"
 #include "formats/region_sample.h"
 
 namespace heapscape::analysis {
@@ -26,9 +27,12 @@ constexpr AddressRange regionAround(Address address) {
     return {begin, begin + Bytes{std::min(raw(RegionSample::kRegion), ~raw(begin))}};
 }
 
-// Calls visit(piece) for each part of the range that lies in one chosen region.
+// Calls visit(piece) for each part of the range that lies in one chosen region. Throws Damage for a range
+// that no memory could fill, which would take hours.
 template <typename Visit>
 void forEachChosen(RegionSample sample, AddressRange range, Visit&& visit) {
+    constexpr Bytes kLongest{uint64_t{1} << 42};
+    if (range.size() > kLongest) throw Damage("a range of pages is impossibly long");
     for (Address at = range.begin; at < range.end;) {
         const Address end = std::min(regionAround(at).end, range.end);
         if (sample.chooses(at)) visit(AddressRange{at, end});

@@ -45,7 +45,7 @@ struct Finding {
     std::string explanation{};  // the evidence, in plain sentences; both are safe for a terminal
     std::string remedy{};
     std::optional<Rate> rate{};  // of its growth, where a rolling window's history shows that
-    Bytes margin{};  // of `bytes`, where regions were sampled: half the width of the 95% interval
+    Bytes margin{};              // of `bytes`, where regions were sampled: half the width of the 95% interval
 };
 
 }  // namespace heapscape::analysis

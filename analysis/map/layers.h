@@ -15,5 +15,7 @@ void fillFromBlocks(const HeapMap& map, const Classifier& classifier, Raster& ra
 // Needs Cell::live and Cell::used, and the instant at which each row was first used.
 void fillResidency(const HeapMap& map, std::span<const EventNumber> firstUses, Raster& raster,
                    const analysis::Progress& progress);
+// Needs Cell::live.
+void fillUnsampled(const HeapMap& map, Raster& raster);
 
 }  // namespace heapscape::map

@@ -70,6 +70,7 @@ Raster render(const HeapMap& map, const RasterRequest& request, Source source,
     }
     const std::vector<EventNumber> firstUses = fillUsed(map, raster);
     if (map.hasResidency()) fillResidency(map, firstUses, raster, progress);
+    if (!map.heap().summary().sample.isWhole()) fillUnsampled(map, raster);
     return raster;
 }
 

@@ -22,6 +22,7 @@ struct Cell {
     bool used = false;        // a block has been on one of the row's pages by now
     Light light = Light::No;  // the most that a block here has
     uint8_t lit = 0;          // as `live`, of the lit blocks; one in doubt counts by its chance
+    uint8_t unsampled = 0;    // the share outside the sampled regions that no known block fills
 
     bool operator==(const Cell&) const = default;
 };

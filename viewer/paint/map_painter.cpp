@@ -65,10 +65,11 @@ void paintFolds(const Canvas& canvas, const Projection& projection, const map::H
     const QRectF& area = projection.area;
     double last = area.bottom();
     canvas.painter.setPen(QPen(faded(canvas.theme.muted, 110), 1, Qt::DotLine));
+    const Bytes much{map.heap().summary().sample.oneIn() << 20};
     Address below{};
     for (const map::Stretch& stretch : map.addresses().stretches()) {
         // Every fold has its notch on the ruler; a line goes across only where much is missing.
-        if (stretch.addresses.begin - std::exchange(below, stretch.addresses.end) < Bytes{1 << 20}) continue;
+        if (stretch.addresses.begin - std::exchange(below, stretch.addresses.end) < much) continue;
         const double y = std::floor(projection.y(stretch.offset));
         if (y < area.top() || y > last - 24) continue;
         canvas.painter.drawLine(QLineF(area.left(), y, area.right() - 1, y));
@@ -210,6 +211,8 @@ MapPicture MapPicture::make(const map::HeapMap& map, const map::RasterRequest& r
     if (source == map::Source::Blocks) picture.categories = request.classifier.categories;
     picture.image = colourise(picture.raster, picture.categories, theme);
     picture.legend = legendOfLiveBlocks(picture, theme);
+    if (!map.heap().summary().sample.isWhole())
+        picture.legend.push_back({"not sampled", {unsampledColour(theme)}});
     if (picture.raster.filtered) return picture;
 
     const bool measured = picture.raster.hasResidency;
@@ -269,9 +272,19 @@ void paintMapFurniture(const Canvas& canvas, const Projection& projection, const
     paintFolds(canvas, projection, map);
     paintLandmarks(canvas, projection, map);
     paintEnd(canvas, projection, map);
-    if (map.addresses().size() == 0)
-        return paintNotice(canvas, area, "This process allocated nothing while it was recorded.");
+    if (map.addresses().size() == 0) {
+        return paintNotice(canvas, area,
+                           map.heap().summary().sample.isWhole()
+                               ? "This process allocated nothing while it was recorded."
+                               : "This process allocated nothing in the sampled regions.");
+    }
     paintScale(canvas, projection);
+    if (const RegionSample sample = map.heap().summary().sample; !sample.isWhole()) {
+        canvas.tag({area.left() + 8, area.bottom() - 14},
+                   QString("A sample: one region in %1, and large blocks. Totals are scaled estimates.")
+                       .arg(sample.oneIn()),
+                   canvas.theme.text, Qt::AlignLeft);
+    }
     if (property::text(map.heap().stream().properties, property::kAddresses) == "stand-in") {
         paintNotice(canvas, area, "Stand-in addresses: replay the trace first.");
     }

@@ -152,15 +152,30 @@ QColor blend(const QColor& from, const QColor& to, double share) {
     return mixed(from.rgb(), to.rgb(), static_cast<int>(255 * share));
 }
 
+QColor unsampledColour(const Theme& theme) {
+    return theme.dark ? QColor(0x3f4a2a) : QColor(0xdde3bd);
+}
+
 QImage colourise(const map::Raster& raster, std::span<const map::Category> categories, const Theme& theme) {
     const CellColours colours(raster, categories, theme);
+    // What is known of a cell gives its colour, which fades once that is less than three quarters of it.
+    const auto colourOf = [&, unsampled = unsampledColour(theme).rgb()](map::Cell cell) {
+        if (cell.unsampled == 0) return colours(cell);
+        if (cell.unsampled == 255) return unsampled;
+        const auto ofKnown = [&](uint8_t part) {
+            return static_cast<uint8_t>(std::min(part * 255 / (255 - cell.unsampled), 255));
+        };
+        cell.live = ofKnown(cell.live);
+        cell.lit = ofKnown(cell.lit);
+        return mixed(colours(cell), unsampled, std::max(cell.unsampled - 64, 0));
+    };
     const size_t rows = raster.rows.count();
     QImage image(static_cast<int>(raster.columns()), static_cast<int>(rows), QImage::Format_RGB32);
     if (image.isNull()) throw std::bad_alloc();
     for (size_t row = 0; row < rows; ++row) {
         auto* pixels = reinterpret_cast<QRgb*>(image.scanLine(static_cast<int>(rows - 1 - row)));
         for (size_t column = 0; column < raster.columns(); ++column)
-            pixels[column] = colours(raster.at(column, row));
+            pixels[column] = colourOf(raster.at(column, row));
     }
     return image;
 }

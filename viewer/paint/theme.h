@@ -31,6 +31,9 @@ struct Theme {
 
 QColor blend(const QColor& from, const QColor& to, double share);
 
+// Of space in which blocks were not recorded.
+QColor unsampledColour(const Theme& theme);
+
 // One pixel for each cell, with the highest row first. `categories` are those of the raster's classifier.
 QImage colourise(const map::Raster& raster, std::span<const map::Category> categories, const Theme& theme);
 

@@ -19,9 +19,11 @@ QString describeCell(const map::Raster& raster, double position, map::Offset off
     const size_t row = raster.rows.rowAt(offset);
     const map::Cell& cell =
         raster.at(static_cast<size_t>(across * static_cast<double>(raster.columns())), row);
+    if (cell.unsampled == 255) return "not sampled";
     if (!cell.used) return "not yet used";
     return label(Bytes{raster.rows[row].size()}) + ", " + percentLabel(cell.live / 255.0) + " live" +
-           (raster.hasResidency ? ", " + percentLabel(cell.resident / 255.0) + " resident" : "");
+           (raster.hasResidency ? ", " + percentLabel(cell.resident / 255.0) + " resident" : "") +
+           (cell.unsampled != 0 ? ", " + percentLabel(cell.unsampled / 255.0) + " not sampled" : "");
 }
 
 QString describeLife(const map::HeapMap& map, const analysis::LiveBlock& block,

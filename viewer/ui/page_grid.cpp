@@ -49,7 +49,8 @@ protected:
                 label(session_.map().addresses().addressAt(rows[*hovered_].begin)) + ": " +
                 percentLabel(cell.live / 255.0) + " live" +
                 (picture_->raster.hasResidency ? ", " + percentLabel(cell.resident / 255.0) + " resident"
-                                               : "");
+                                               : "") +
+                (cell.unsampled != 0 ? ", " + percentLabel(cell.unsampled / 255.0) + " not sampled" : "");
         }
         canvas.text({kGridMargin, 2, width() - 2 * kGridMargin, kLegendLine}, caption, canvas.theme.muted);
     }
