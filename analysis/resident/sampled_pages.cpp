@@ -107,6 +107,7 @@ public:
                           .margins = margins(weight, heapShare, wholeBytes(weight * regained / 2))};
         estimate.parts.margins.live += overLive;
         estimate.parts.margins.retained += overLive;
+        settleRounding(wholeBytes(sumOf(exact_) + sampled));
     }
 
 private:
@@ -161,6 +162,19 @@ private:
         }
     }
 
+    // What lies outside the heap is the rest of the kernel's total, so the parts must add up to the byte.
+    void settleRounding(Bytes heap) {
+        ResidentSplit& parts = account_.estimate->parts;
+        Bytes sum = parts.live + parts.padding + parts.holes + parts.retained + account_.estimate->neverUsed;
+        if (account_.tables) {
+            for (const IdleSpan& span : *account_.tables) sum += span.bytes();
+        }
+        parts.retained += excess(heap, sum);
+        Bytes& largest = *std::ranges::max({&parts.live, &parts.padding, &parts.holes, &parts.retained}, {},
+                                           [](const Bytes* part) { return *part; });
+        largest = excess(largest, excess(sum, heap));
+    }
+
     void weighSpans(double weight, double regained) {
         for (UsedSpan& span : account_.used) {
             if (!isExact(span)) span.weight = static_cast<float>(weight);
@@ -204,7 +218,9 @@ private:
             const Bytes margin = std::max(marginOfTotal(sample_, variance), missed(sampled, seen));
             return std::min(margin, wholeBytes(mapped_ + unclaimed_));
         };
-        const bool mayLackMaps = heapShare > 0 || mapped_ == 0 || heap_.layout.lacksEarlyMaps();
+        // glibc's mappings are not seen but inferred.
+        const bool mayLackMaps = heapShare > 0 || mapped_ == 0 || heap_.layout.lacksEarlyMaps() ||
+                                 heap_.layout.allocator() == AllocatorKind::Glibc;
         const Bytes outside =
             std::max(marginOfTotal(sample_, varianceOf(ofHeap)), missed(unclaimed_, chosenUnclaimed_.all));
         const Bytes tables = account_.tables ? marginOf({kTables}) : Bytes{};

@@ -32,6 +32,8 @@ import os, random, time
 random.seed(1)
 rows = [{"id": i, "body": b"x" * random.randrange(200, 1500)} for i in range(500_000)]
 rows = [row for row in rows if random.random() < 0.12]
+for _ in range(500_000):
+    reply = b"y" * random.randrange(200, 1500)
 time.sleep(3)
 os._exit(0)
 )";
@@ -116,17 +118,18 @@ public:
     Coverage sites;
 
 private:
-    // The whole trace's first sites, wherever the sample lists them.
+    // The whole trace's first sites, wherever the sample lists them. Namesakes are paired in their order.
     void addRows(const json& sample, const char* list, const char* amount) {
         constexpr size_t kSites = 3;
+        json rows = sample.at(list);
         for (size_t i = 0; i < std::min(kSites, whole_.at(list).size()); ++i) {
             const json& truth = whole_.at(list).at(i);
-            for (const json& row : sample.at(list)) {
-                if (row.at("function") != truth.at("function") || row.at("line") != truth.at("line"))
-                    continue;
-                sites.add(truth.at(amount), row.at(amount), row.at("margin_bytes"));
-                break;
-            }
+            const auto row = std::find_if(rows.begin(), rows.end(), [&](const json& each) {
+                return each.at("function") == truth.at("function") && each.at("line") == truth.at("line");
+            });
+            if (row == rows.end()) continue;
+            sites.add(truth.at(amount), row->at(amount), row->at("margin_bytes"));
+            rows.erase(row);
         }
     }
 
