@@ -53,12 +53,15 @@ struct Heap::State {
     HeapModel modelAt(Instant instant, const Progress& progress) const {
         const Checkpoint& checkpoint = checkpointBefore(instant);
         HeapModel model = restore(checkpoint);
-        std::vector<BatchPipeline::Consumer> consumers = {{[&](const Batch& batch) { model.tally.apply(batch); }}};
+        std::vector<BatchPipeline::Consumer> consumers = {
+            {[&](const Batch& batch) { model.tally.apply(batch); }}};
         if (!digest.timeline.splits.empty())
             consumers.push_back({[&](const Batch& batch) { model.ranges.apply(batch); }});
-        BatchPipeline(*reader, stream.id, {checkpoint.nextSegment, {&instant, 1}, true}, model.state, consumers)
+        BatchPipeline(*reader, stream.id, {checkpoint.nextSegment, {&instant, 1}, true}, model.state,
+                      consumers)
             .advanceTo(SIZE_MAX, [&](EventNumber reached) {
-                progress.update("Reading", reached - checkpoint.at.event, instant.event - checkpoint.at.event);
+                progress.update("Reading", reached - checkpoint.at.event,
+                                instant.event - checkpoint.at.event);
             });
         requireReached(model.tally.summary().end.event, instant.event);
         return model;

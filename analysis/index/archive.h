@@ -19,7 +19,9 @@ concept Sequence = requires(T items) {
 };
 
 template <typename T>
-concept Dictionary = requires { typename T::mapped_type; };
+concept Dictionary = requires {
+    typename T::mapped_type;
+};
 
 class ArchiveWriter {
 public:

@@ -96,7 +96,8 @@ public:
             for (unsigned plane = 0; plane < 4; ++plane) {
                 if ((head.planes >> plane & 1) == 0) continue;
                 Plane bytes;
-                for (size_t i = 0; i < kRunBlocks; ++i) bytes[i] = static_cast<uint8_t>(column[i] >> (8 * plane));
+                for (size_t i = 0; i < kRunBlocks; ++i)
+                    bytes[i] = static_cast<uint8_t>(column[i] >> (8 * plane));
                 out.insert(out.end(), bytes.data(), bytes.data() + count);
             }
         }
@@ -125,7 +126,9 @@ private:
         columns_[low][i] = static_cast<uint32_t>(value);
         columns_[low + 1][i] = static_cast<uint32_t>(value >> 32);
     }
-    uint64_t wide(Field low, size_t i) const { return uint64_t{columns_[low + 1][i]} << 32 | columns_[low][i]; }
+    uint64_t wide(Field low, size_t i) const {
+        return uint64_t{columns_[low + 1][i]} << 32 | columns_[low][i];
+    }
     void follow(const LiveBlock& block, uint32_t position) {
         startAt(block.address + block.usable(), block.birth);
         position_ = position;

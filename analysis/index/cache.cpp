@@ -98,7 +98,8 @@ CacheEntry::CacheEntry(const TraceReader& reader, const std::string& subject, ui
 
 // The body comes first: whoever gets its lock then reads the newest head that there is.
 std::optional<CacheEntry::Kept> CacheEntry::open() const try {
-    std::unique_ptr<SectionFile> bodyFile = stem_.empty() ? nullptr : SectionFile::open(stem_ + kBodyExtension);
+    std::unique_ptr<SectionFile> bodyFile =
+        stem_.empty() ? nullptr : SectionFile::open(stem_ + kBodyExtension);
     std::unique_ptr<IndexFile> head = bodyFile ? IndexFile::open(stem_ + kHeadExtension) : nullptr;
     if (!head) return std::nullopt;
     std::string stamp;

@@ -19,7 +19,9 @@ struct Digest {
     std::vector<std::string> damage;      // a sentence for each thing that could not be read
     bool isPreview = false;               // the pass had further to go
 
-    void archive(auto& a) { a(summary, timeline, clock, stackProfiles, tileClaims, zoom, checkpoints, damage); }
+    void archive(auto& a) {
+        a(summary, timeline, clock, stackProfiles, tileClaims, zoom, checkpoints, damage);
+    }
 };
 
 }  // namespace heapscape::analysis

@@ -10,7 +10,9 @@ constexpr uint64_t kMostTilesOfBlock = 16;
 }  // namespace
 
 HoleMakerLog::HoleMakerLog(const StreamInfo& stream, size_t mostClaims)
-    : first_(stream.firstEvent), everyBlockVotes_(stream.stacks != StackMode::Sampled), mostClaims_(mostClaims) {}
+    : first_(stream.firstEvent),
+      everyBlockVotes_(stream.stacks != StackMode::Sampled),
+      mostClaims_(mostClaims) {}
 
 void HoleMakerLog::release(const LiveBlock& block, double weight, EventNumber event) {
     // Where every block votes, a quarter of the tiles tells enough, and a long pass stays quick.
@@ -71,7 +73,8 @@ void HoleMakerLog::makeRoom(EventNumber now) {
         if (!gaveWay) claims_.push_back(all[i]);
     }
     dropTiles(droppedBits_);
-    while (claims_.size() > mostClaims_ / 4 * 3 && droppedBits_ < UINT32_MAX) dropTiles(droppedBits_ << 1 | 1);
+    while (claims_.size() > mostClaims_ / 4 * 3 && droppedBits_ < UINT32_MAX)
+        dropTiles(droppedBits_ << 1 | 1);
 }
 
 void HoleMakerLog::dropTiles(uint64_t droppedBits) {

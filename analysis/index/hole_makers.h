@@ -1,9 +1,9 @@
 // Whose releases made the holes. For each 4 KiB tile of the address space, this keeps the stack that has
 // lately freed most of it, by a running majority vote that remembers one tile's worth of bytes.
 //
-// It stays small on any stream: a tile changes hands at most once in about each 64th of the events so far. When
-// the claims outgrow their limit, the early ones are joined by that measure too, and if that is not enough,
-// half of the tiles are dropped, by hash. So it is a fair sample of the tiles.
+// It stays small on any stream: a tile changes hands at most once in about each 64th of the events so far.
+// When the claims outgrow their limit, the early ones are joined by that measure too, and if that is not
+// enough, half of the tiles are dropped, by hash. So it is a fair sample of the tiles.
 #pragma once
 
 #include <span>

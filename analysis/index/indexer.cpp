@@ -151,9 +151,11 @@ private:
     void start(size_t segment) {
         std::vector<BatchPipeline::Consumer> consumers;
         for (IndexPart* part : parts_)
-            consumers.push_back({std::bind_front(&IndexPart::apply, part), std::bind_front(&IndexPart::reach, part)});
+            consumers.push_back(
+                {std::bind_front(&IndexPart::apply, part), std::bind_front(&IndexPart::reach, part)});
         consumers[1].after = 0;  // the pages follow the totals
-        consumers.push_back({.apply = [this](const Batch& batch) { storeLeavers(*index_, batch); }, .inOrder = false});
+        consumers.push_back(
+            {.apply = [this](const Batch& batch) { storeLeavers(*index_, batch); }, .inOrder = false});
         batches_.emplace(reader_, stream_.id, BatchPipeline::Route{segment, plan_.cuts()}, model_.state,
                          std::move(consumers));
     }
@@ -171,16 +173,18 @@ private:
         digest.checkpoints = checkpoints_;
         for (const IndexPart* part : parts_) part->describe(digest);
         if (lostBaseline_)
-            digest.damage.emplace_back("The blocks that were live at the beginning are damaged, and were left out.");
+            digest.damage.emplace_back(
+                "The blocks that were live at the beginning are damaged, and were left out.");
         Instant& end = digest.summary.end;
-        if (!digest.timeline.splits.empty()) end.time = std::max(end.time, digest.timeline.splits.back().at.time);
+        if (!digest.timeline.splits.empty())
+            end.time = std::max(end.time, digest.timeline.splits.back().at.time);
         if (isPreview) return digest;
         if (end.event == stream_.endEvent && !batches_->damage()) {
             end.time = std::max(end.time, stream_.endTime);
         } else {
-            digest.damage.push_back(fmt::format("The events from {} on cannot be read ({}).",
-                                                formatCount(raw(end.event)),
-                                                batches_->damage().value_or("they are missing from the file")));
+            digest.damage.push_back(
+                fmt::format("The events from {} on cannot be read ({}).", formatCount(raw(end.event)),
+                            batches_->damage().value_or("they are missing from the file")));
         }
         return digest;
     }
@@ -212,7 +216,8 @@ public:
           grouping_(groupingOf(reader, stream)),
           plan_(reader, stream, beginningOf(stream), HeapLayout(reader.properties(), stream).pageSize()) {}
 
-    IndexedStream run(std::optional<CacheEntry::Kept> kept, const Progress& progress, const Previews& previews) {
+    IndexedStream run(std::optional<CacheEntry::Kept> kept, const Progress& progress,
+                      const Previews& previews) {
         std::unique_ptr<Pass> pass = kept && kept->ofGrowingTrace ? resume(*kept) : nullptr;
         kept.reset();
         if (!pass) {
@@ -228,19 +233,23 @@ public:
         }
         pass->advanceTo(reader_.segments(stream_.id).size(), progress, previews);
         IndexedStream indexed = std::move(*pass).finish();
-        indexed.whyNotKept = entry_.isWorthKeeping() && !entry_.traceIsGrowing() ? keepDigest(indexed) : whyNotKept;
+        indexed.whyNotKept =
+            entry_.isWorthKeeping() && !entry_.traceIsGrowing() ? keepDigest(indexed) : whyNotKept;
         progress.update("Indexing", 1, 1);
         return indexed;
     }
 
 private:
-    uint64_t premisesAt(size_t segment) const { return premisesOf(reader_, stream_, grouping_, plan_, segment); }
+    uint64_t premisesAt(size_t segment) const {
+        return premisesOf(reader_, stream_, grouping_, plan_, segment);
+    }
 
     std::unique_ptr<Pass> resume(CacheEntry::Kept& kept) const try {
         Bookmark bookmark;
         ArchiveReader(kept.head->get(kBookmarkSection))(bookmark);
         const size_t segment = bookmark.checkpoint.nextSegment;
-        if (segment > reader_.segments(stream_.id).size() || bookmark.premises != premisesAt(segment)) return nullptr;
+        if (segment > reader_.segments(stream_.id).size() || bookmark.premises != premisesAt(segment))
+            return nullptr;
         auto pass = std::make_unique<Pass>(reader_, stream_, plan_, grouping_, std::move(kept.body));
         pass->resume(*kept.head, bookmark.checkpoint);
         return pass;
@@ -299,7 +308,8 @@ IndexedStream indexStream(const TraceReader& reader, const StreamInfo& stream, c
     const CacheEntry entry(reader, fmt::format("stream {}", raw(stream.id)), eventsToRead(reader, stream));
     std::optional<CacheEntry::Kept> kept = entry.open();
     if (kept && !kept->ofGrowingTrace) {
-        if (std::optional<Digest> digest = digestIn(*kept->head)) return {std::move(kept->body), std::move(*digest), {}, {}};
+        if (std::optional<Digest> digest = digestIn(*kept->head))
+            return {std::move(kept->body), std::move(*digest), {}, {}};
     }
     return Indexer(reader, stream, entry).run(std::move(kept), progress, previews);
 }

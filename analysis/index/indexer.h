@@ -1,8 +1,8 @@
 // The single pass over a stream, which writes its checkpoints and zoom levels, and works out its totals and
 // series. Every command uses the same index.
 //
-// While the trace is being written, the pass leaves a bookmark in the cache: all of its own state, at the last
-// point up to which nothing can change any more (premises.h). The next pass goes on from there.
+// While the trace is being written, the pass leaves a bookmark in the cache: all of its own state, at the
+// last point up to which nothing can change any more (premises.h). The next pass goes on from there.
 #pragma once
 
 #include "analysis/base/progress.h"

@@ -20,8 +20,8 @@ uint64_t pagesUnder(AddressRange range) {
     return (last >> map::kMapPageLog2) - (raw(range.begin) >> map::kMapPageLog2) + 1;
 }
 
-// There are a power of two of bits. Neighbouring pages have neighbouring ones, but each 16 MiB starts at random,
-// which keeps arenas off one another's.
+// There are a power of two of bits. Neighbouring pages have neighbouring ones, but each 16 MiB starts at
+// random, which keeps arenas off one another's.
 template <typename Visit>
 [[gnu::always_inline]] inline void forEachBit(size_t bytes, AddressRange range, Visit visit) {
     constexpr unsigned kRunPagesLog2 = 12;
@@ -72,7 +72,8 @@ bool TouchedPages::mayOverlap(AddressRange range) const {
 void storeLeavers(IndexFile& index, const Batch& batch) {
     if (batch.events.empty()) return;
     index.put(touchedSection(batch.first), TouchedPages(batch).bits());
-    if (batch.displaced.empty()) return index.put(leaversSection(batch.first), packDepartures(batch.departures));
+    if (batch.displaced.empty())
+        return index.put(leaversSection(batch.first), packDepartures(batch.departures));
     std::vector<Departure> leavers = batch.departures;
     for (const Departure& lost : batch.displaced) {
         if (batch.madeHere(lost.block)) leavers.push_back(lost);

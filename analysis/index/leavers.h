@@ -1,7 +1,7 @@
 // What the index stores of each batch, so that a reader can start at any of them without the live set.
 //
-// A *leaver* is a block that ended in the batch, and that no release in the batch is paired with: it was older
-// than the batch, or an allocation at its address displaced it. So the blocks that are live between two
+// A *leaver* is a block that ended in the batch, and that no release in the batch is paired with: it was
+// older than the batch, or an allocation at its address displaced it. So the blocks that are live between two
 // batches are all among the later leavers, or in a later checkpoint.
 #pragma once
 

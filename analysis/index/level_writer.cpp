@@ -21,10 +21,12 @@ bool LevelWriter::tileIsFull() const {
 }
 
 bool LevelWriter::keyIsDue() const {
-    return changesSinceKey_ >= std::max(kChangesPerKeyPage * pending_.size(), kTileBytes / sizeof(PageChange));
+    return changesSinceKey_ >=
+           std::max(kChangesPerKeyPage * pending_.size(), kTileBytes / sizeof(PageChange));
 }
 
-void LevelWriter::writeColumn(EventNumber instant, std::span<const uint32_t> slots, std::span<const PageSum> sums) {
+void LevelWriter::writeColumn(EventNumber instant, std::span<const uint32_t> slots,
+                              std::span<const PageSum> sums) {
     const size_t start = tile_.size();
     tile_.resize(start + sizeof(ColumnHeader) + slots.size() * sizeof(PageChange));
     uint8_t* next = tile_.data() + start + sizeof(ColumnHeader);
@@ -33,11 +35,11 @@ void LevelWriter::writeColumn(EventNumber instant, std::span<const uint32_t> slo
     for (const uint32_t slot : slots) {
         PageSum sum = sums[slot];
         while (std::abs(int64_t{sum.bytes}) > kMostBytesOfChange || std::abs(sum.edges) > 1) [[unlikely]] {
-            const int bytes = std::clamp(sum.bytes, -kMostBytesOfChange, kMostBytesOfChange);
-            const int edges = std::clamp<int>(sum.edges, -1, 1);
-            rest.push_back(changeOf(slot, bytes, edges));
-            sum.add({-bytes, static_cast<int16_t>(-edges)});
-        }
+                const int bytes = std::clamp(sum.bytes, -kMostBytesOfChange, kMostBytesOfChange);
+                const int edges = std::clamp<int>(sum.edges, -1, 1);
+                rest.push_back(changeOf(slot, bytes, edges));
+                sum.add({-bytes, static_cast<int16_t>(-edges)});
+            }
         const PageChange change = changeOf(slot, sum.bytes, sum.edges);
         std::memcpy(next, &change, sizeof change);
         next += sizeof change * static_cast<size_t>((sum.bytes | sum.edges) != 0);

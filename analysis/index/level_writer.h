@@ -56,10 +56,14 @@ public:
     const Level& level() const { return level_; }
     void setStride(uint64_t stride) { level_.stride = stride; }
 
-    void archive(auto& a) { a(level_, pending_, changed_, changedCount_, tile_, lastColumn_, changesSinceKey_); }
+    void archive(auto& a) {
+        a(level_, pending_, changed_, changedCount_, tile_, lastColumn_, changesSinceKey_);
+    }
 
 private:
-    void writeColumn(EventNumber instant, std::span<const uint32_t> slots) { writeColumn(instant, slots, pending_); }
+    void writeColumn(EventNumber instant, std::span<const uint32_t> slots) {
+        writeColumn(instant, slots, pending_);
+    }
     void writeColumn(EventNumber instant, std::span<const uint32_t> slots, std::span<const PageSum> sums);
 
     size_t number_;

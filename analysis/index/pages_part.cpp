@@ -101,7 +101,8 @@ void PagesPart::describe(Digest& digest) const {
     for (GroupSeries& series : timeline.groups) groups[series.id] = std::move(series);
     for (const auto& [id, resident] : groups_) {
         for (const auto& [position, bytes] : resident.all()) {
-            if (const auto& point = splits_[position].point) groups[id].resident.push_back({point->at, bytes});
+            if (const auto& point = splits_[position].point)
+                groups[id].resident.push_back({point->at, bytes});
         }
     }
     timeline.groups.clear();
@@ -109,7 +110,8 @@ void PagesPart::describe(Digest& digest) const {
 
     timeline.kernel = withReadingsOf(timeline.splits, timeline.kernel);
     if (!timeline.kernel.empty())
-        digest.summary.peakResident = std::ranges::max(timeline.kernel, {}, &KernelPoint::anonymous).anonymous;
+        digest.summary.peakResident =
+            std::ranges::max(timeline.kernel, {}, &KernelPoint::anonymous).anonymous;
 }
 
 }  // namespace heapscape::analysis

@@ -1,5 +1,5 @@
-// Follows the heap's pages, and splits the page samples over them. It comes after TotalsPart, both in the pass
-// and in filling a digest.
+// Follows the heap's pages, and splits the page samples over them. It comes after TotalsPart, both in the
+// pass and in filling a digest.
 #pragma once
 
 #include "analysis/index/sample_plan.h"
@@ -24,7 +24,9 @@ public:
     void resume(ArchiveReader& archive) override;
     void apply(const Batch& batch) override;
     void reach(size_t cut) override;
-    void save(ArchiveWriter& archive) const override { archive(ledger_, splits_, groups_, best_, bestByGroup_); }
+    void save(ArchiveWriter& archive) const override {
+        archive(ledger_, splits_, groups_, best_, bestByGroup_);
+    }
     void describe(Digest& digest) const override;
 
 private:

@@ -38,7 +38,8 @@ size_t settledSegments(const TraceReader& reader, const StreamInfo& stream, cons
     const auto isLastExit = [&](const Note& note) {
         return note.kind == NoteKind::ThreadExit && note.event == stream.endEvent;
     };
-    for (size_t position = settled; position > 0 && segments[position - 1].end() == stream.endEvent; --position) {
+    for (size_t position = settled; position > 0 && segments[position - 1].end() == stream.endEvent;
+         --position) {
         if (std::ranges::any_of(reader.readNotes(stream.id, segments[position - 1]), isLastExit))
             settled = position - 1;
     }
@@ -52,8 +53,8 @@ uint64_t premisesOf(const TraceReader& reader, const StreamInfo& stream, Groupin
     Fingerprint print;
     print.addProperties(reader.properties(),
                         {property::kStartedAt, property::kHost, property::kPageSize, property::kHugePages});
-    print.addProperties(stream.properties, {property::kSamplePeriod, property::kSampleBias, property::kRegions,
-                                            property::kRegionSeed});
+    print.addProperties(stream.properties, {property::kSamplePeriod, property::kSampleBias,
+                                            property::kRegions, property::kRegionSeed});
     print.add(stream.pid, stream.pool, stream.allocator, stream.stacks, stream.beginning, stream.fork,
               beginningOf(stream), grouping, releasesOf(reader.properties(), stream), plan.cuts().empty());
     if (const StreamInfo* parent = forkedFrom(reader, stream))

@@ -1,8 +1,8 @@
 // Where the pass stops for a stream's page samples, and which of them it splits.
 //
-// It stops at both ends of every sample's walk, so that the batches do not depend on the choice. It splits all
-// samples if that takes no longer than reading the events does, else an even choice with the highest and the
-// last. Invariant: a sample that is left out now is also left out when the stream is longer.
+// It stops at both ends of every sample's walk, so that the batches do not depend on the choice. It splits
+// all samples if that takes no longer than reading the events does, else an even choice with the highest and
+// the last. Invariant: a sample that is left out now is also left out when the stream is longer.
 #pragma once
 
 #include "analysis/state/clock.h"
@@ -18,7 +18,9 @@ public:
     // In order, one or two for each sample.
     const std::vector<Instant>& cuts() const { return cuts_; }
     size_t sampleOf(size_t cut) const { return owners_[cut]; }
-    bool isLastOfSample(size_t cut) const { return cut + 1 == owners_.size() || owners_[cut + 1] != owners_[cut]; }
+    bool isLastOfSample(size_t cut) const {
+        return cut + 1 == owners_.size() || owners_[cut + 1] != owners_[cut];
+    }
 
     const std::vector<PageSampleInfo>& samples() const { return samples_; }
     bool splits(size_t sample) const {

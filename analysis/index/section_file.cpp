@@ -107,7 +107,8 @@ std::unique_ptr<SectionFile> SectionFile::open(const std::filesystem::path& path
         return nullptr;
     }
     futimens(descriptor, nullptr);  // the cache drops what was used longest ago
-    std::unique_ptr<SectionFile> file(new SectionFile(descriptor, path, static_cast<uint64_t>(status.st_size)));
+    std::unique_ptr<SectionFile> file(
+        new SectionFile(descriptor, path, static_cast<uint64_t>(status.st_size)));
     file->locked_ = locked;
     file->lockRefused_ = refused;
     return file;
@@ -141,7 +142,8 @@ std::vector<uint8_t> SectionFile::read(const Section& section) const {
 
 uint64_t SectionFile::write(std::span<const uint8_t> bytes) {
     const std::lock_guard lock(mutex_);
-    while (!(locked_ ? writeAt(shared_, bytes, size_) : own_ >= 0 && writeAt(own_, bytes, size_ - sharedSize_)))
+    while (
+        !(locked_ ? writeAt(shared_, bytes, size_) : own_ >= 0 && writeAt(own_, bytes, size_ - sharedSize_)))
         moveToNextPlace();
     return std::exchange(size_, size_ + bytes.size());
 }

@@ -59,7 +59,8 @@ void StackProfiler::apply(const Batch& batch) {
         for (uint64_t bits = ends_[word]; bits != 0; bits &= bits - 1) {
             const uint32_t at = word * 64 + static_cast<uint32_t>(std::countr_zero(bits));
             removeUnpairedBefore(at);
-            if (const uint32_t made = batch.makerOfEnded(at); made != Batch::kNoMaker) remove(batch.blockAt(made), at);
+            if (const uint32_t made = batch.makerOfEnded(at); made != Batch::kNoMaker)
+                remove(batch.blockAt(made), at);
         }
     }
     removeUnpairedBefore(UINT32_MAX);

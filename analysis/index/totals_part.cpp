@@ -77,7 +77,8 @@ void TotalsPart::describe(Digest& digest) const {
     const Bytes probe{property::number(stream_.properties, property::kProbeBytes).value_or(0)};
     digest.timeline.kernel = readings_.points;
     for (KernelPoint& point : digest.timeline.kernel)
-        point.shared = point.shared > probe ? std::optional(point.shared.value_or(probe) - probe) : std::nullopt;
+        point.shared =
+            point.shared > probe ? std::optional(point.shared.value_or(probe) - probe) : std::nullopt;
 }
 
 void TotalsPart::LivePoints::add(Point point, const std::vector<GroupTally>& groups) {
@@ -112,7 +113,8 @@ void TotalsPart::LivePoints::describe(const std::vector<GroupTally>& groups, Tim
         if (groups_[i].all().empty()) continue;
         GroupSeries& series = timeline.groups.emplace_back();
         series.id = groups[i].id;
-        for (const auto& [point, totals] : groups_[i].all()) series.points.push_back({points_[point].at, totals});
+        for (const auto& [point, totals] : groups_[i].all())
+            series.points.push_back({points_[point].at, totals});
     }
     std::ranges::sort(timeline.groups, {}, &GroupSeries::id);
 }
@@ -123,7 +125,8 @@ void TotalsPart::Readings::add(const KernelPoint& point) {
         return;
     }
     if (points.size() == kMostKernelPoints) {
-        for (size_t i = 0; i < kMostKernelPoints / 2; ++i) points[i] = higher(points[2 * i], points[2 * i + 1]);
+        for (size_t i = 0; i < kMostKernelPoints / 2; ++i)
+            points[i] = higher(points[2 * i], points[2 * i + 1]);
         points.resize(kMostKernelPoints / 2);
         perPoint *= 2;
     }

@@ -40,7 +40,8 @@ ZoomBuilder::ZoomBuilder(const StreamInfo& stream, analysis::IndexFile& index)
 inline uint32_t ZoomBuilder::slotOf(uint64_t page) {
     const uint64_t group = page / kGroupPages;
     // Neighbours stay neighbours, and arenas that lie a power of two apart do not meet.
-    RecentGroup& recent = recentGroups_[(group + (group >> kRecentGroupsLog2) * 2531) % (1U << kRecentGroupsLog2)];
+    RecentGroup& recent =
+        recentGroups_[(group + (group >> kRecentGroupsLog2) * 2531) % (1U << kRecentGroupsLog2)];
     if (recent.group != group) [[unlikely]] {
         recent = {group, firstSlotOf(group)};
     }
@@ -88,21 +89,23 @@ void ZoomBuilder::apply(const analysis::Batch& batch) {
         if (now_ == batch.end()) break;
         const EventNumber due = fine_.lastColumn().event + fine_.level().stride;
         const EventNumber stop = std::min(due, note == batch.notes.end() ? batch.end() : note->event);
-        applyStretch(batch, static_cast<uint32_t>(now_ - batch.first), static_cast<uint32_t>(stop - batch.first),
-                     cursor);
+        applyStretch(batch, static_cast<uint32_t>(now_ - batch.first),
+                     static_cast<uint32_t>(stop - batch.first), cursor);
         now_ = stop;
         // A replay starts from the fine level's state at the edge of a batch.
         if (now_ == due || now_ == batch.end()) closeColumns(false);
     }
 }
 
-// Which blocks outlive a stretch is as hard to predict as the program was, so they are listed without a branch.
+// Which blocks outlive a stretch is as hard to predict as the program was, so they are listed without a
+// branch.
 void ZoomBuilder::applyStretch(const analysis::Batch& batch, uint32_t begin, uint32_t end, Cursor& cursor) {
     const std::span<const Event> events = batch.events;
     chosen_.resize(std::max<size_t>(chosen_.size(), end - begin + 1));
     uint32_t* const chosen = chosen_.data();
     const auto changeChosen = [&](size_t count, int sign) {
-        for (const uint32_t at : std::span(chosen, count)) change(rangeOf(events[at].returned, events[at].size), sign);
+        for (const uint32_t at : std::span(chosen, count))
+            change(rangeOf(events[at].returned, events[at].size), sign);
     };
 
     size_t count = 0;
@@ -192,7 +195,8 @@ void ZoomBuilder::closeColumns(bool all) {
     fine_.setStride(std::bit_floor(std::clamp<uint64_t>(events / kFineColumnsAcross, 1, kWidestFineStride)));
     const bool full = now_ - coarse_.lastColumn().event + fine_.level().stride > coarse_.level().stride;
     if (all || full || isLate(coarse_, kLeastCoarsePeriod)) {
-        coarse_.closeColumn({now_, time_}, [&](uint32_t slot, const PageSum& sum) { totals_[slot].add(sum); });
+        coarse_.closeColumn({now_, time_},
+                            [&](uint32_t slot, const PageSum& sum) { totals_[slot].add(sum); });
         coarse_.setStride(std::bit_floor(std::max(events / kColumnsAcross, kLeastCoarseStride)));
         if (coarse_.tileIsFull()) putTile(coarse_);
     }

@@ -96,7 +96,8 @@ struct ZoomSummary {
     }
 
     void archive(auto& a) {
-        a(first, end, groups, levels, firstUses, batches, clock, landmarks, landmarksLeftOut, marksLeftOut, marks);
+        a(first, end, groups, levels, firstUses, batches, clock, landmarks, landmarksLeftOut, marksLeftOut,
+          marks);
     }
 };
 

@@ -19,7 +19,8 @@ uint64_t eventsOf(const HeapMap& map) {
 
 // A row's bytes times their births must fit in a sum.
 int birthShiftOf(const HeapMap& map, const Raster& raster) {
-    return std::clamp(static_cast<int>(std::bit_width(eventsOf(map)) + std::bit_width(raster.rows[0].size())) - 62, 0, 63);
+    return std::clamp(
+        static_cast<int>(std::bit_width(eventsOf(map)) + std::bit_width(raster.rows[0].size())) - 62, 0, 63);
 }
 
 }  // namespace
@@ -61,7 +62,8 @@ void Brush::add(const analysis::LiveBlock& block, std::optional<EventNumber> die
         stroke.lastBytes = end - rows[stroke.lastRow].begin;
     }
     if (!block.inherited) stroke.birth = (block.born() - first_) >> birthShift_;
-    if (!classifier_.categories.empty()) stroke.category = static_cast<uint8_t>(classifier_.categoryOf(block));
+    if (!classifier_.categories.empty())
+        stroke.category = static_cast<uint8_t>(classifier_.categoryOf(block));
     if (classifier_.lights) stroke.light = classifier_.lights(block, died);
     stroke.litWeight = stroke.light == Light::Perhaps && classifier_.chanceOf
                            ? static_cast<uint32_t>(std::llround(kCertain * classifier_.chanceOf(block)))
@@ -96,7 +98,8 @@ void BlockCanvas::take(Brush& brush) {
             categories_[stroke.category].add(stroke, 1);
         }
         if (colouring_ == Colouring::Age) births_.add(stroke, stroke.birth);
-        if (stroke.light != Light::No) (stroke.light == Light::Yes ? lit_ : perhapsLit_).add(stroke, stroke.litWeight);
+        if (stroke.light != Light::No)
+            (stroke.light == Light::Yes ? lit_ : perhapsLit_).add(stroke, stroke.litWeight);
     }
     raster_.outlines.insert(raster_.outlines.end(), brush.outlines_.begin(), brush.outlines_.end());
     brush.strokes_.clear();
@@ -107,7 +110,8 @@ void BlockCanvas::finish() {
     for (size_t column = 0; column < raster_.columns(); ++column) {
         const std::span<Cell> cells = raster_.column(column);
         const std::vector<uint64_t>& live = live_.nextColumn();
-        for (size_t row = 0; row < cells.size(); ++row) cells[row].live = share(live[row], raster_.rows[row].size());
+        for (size_t row = 0; row < cells.size(); ++row)
+            cells[row].live = share(live[row], raster_.rows[row].size());
         drawKeys(column, live);
         shine(column, perhapsLit_.nextColumn(), Light::Perhaps);
         shine(column, lit_.nextColumn(), Light::Yes);
@@ -131,7 +135,8 @@ void BlockCanvas::drawKeys(size_t column, const std::vector<uint64_t>& live) {
     const int shift = birthShiftOf(map_, raster_);
     for (size_t row = 0; row < cells.size(); ++row) {
         if (live[row] == 0) continue;
-        const double birth = std::ldexp(static_cast<double>(births[row]) / static_cast<double>(live[row]), shift);
+        const double birth =
+            std::ldexp(static_cast<double>(births[row]) / static_cast<double>(live[row]), shift);
         cells[row].key = ageKey((now - birth) / static_cast<double>(eventsOf(map_)));
     }
 }
@@ -148,7 +153,8 @@ void BlockCanvas::shine(size_t column, const std::vector<uint64_t>& lit, Light l
 }
 
 inline void BlockCanvas::Sums::prefetch(const Stroke& stroke) const {
-    if (!bytes_.empty()) __builtin_prefetch(&bytes_[stroke.firstColumn * raster_->rows.count() + stroke.firstRow]);
+    if (!bytes_.empty())
+        __builtin_prefetch(&bytes_[stroke.firstColumn * raster_->rows.count() + stroke.firstRow]);
 }
 
 inline void BlockCanvas::Sums::add(const Stroke& stroke, uint64_t weight) {

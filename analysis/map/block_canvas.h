@@ -1,8 +1,9 @@
 // Adds the lives of blocks up into the cells of a raster, in any order.
 //
-// A life is a rectangle: some columns by some addresses. It is entered as two changes, one in the column where
-// it begins and one where it ends, and the columns are summed from the left once all are in. Turning a life
-// into a stroke is most of the work, and any number of threads can do that, each with a Brush of its own.
+// A life is a rectangle: some columns by some addresses. It is entered as two changes, one in the column
+// where it begins and one where it ends, and the columns are summed from the left once all are in. Turning a
+// life into a stroke is most of the work, and any number of threads can do that, each with a Brush of its
+// own.
 #pragma once
 
 #include "analysis/map/raster.h"
@@ -29,7 +30,9 @@ public:
     // A block that ends after the last column is taken not to end.
     void add(const analysis::LiveBlock& block, std::optional<EventNumber> died);
     // Whether a column lies between the two. Most short lives have none.
-    bool mayShow(EventNumber born, EventNumber died) const { return firstColumnAfter(born) != firstColumnAfter(died); }
+    bool mayShow(EventNumber born, EventNumber died) const {
+        return firstColumnAfter(born) != firstColumnAfter(died);
+    }
 
 private:
     friend class BlockCanvas;
@@ -49,7 +52,8 @@ private:
     AddressRange shown_;
     EventNumber first_;
     int birthShift_;
-    // The events from the first column to the last, in equal buckets: the first column after each one's start.
+    // The events from the first column to the last, in equal buckets: the first column after each one's
+    // start.
     int bucketShift_;
     std::vector<uint32_t> bucketColumns_;
     std::vector<Stroke> strokes_;

@@ -28,7 +28,8 @@ std::vector<bool> alignWithBatches(const ZoomSummary& zoom, std::vector<Instant>
         uint64_t width = wanted.size() == 1 ? 0 : UINT64_MAX;
         if (column > 0) width = event - wanted[column - 1].event;
         if (column + 1 < wanted.size()) width = std::min(width, wanted[column + 1].event - event);
-        if (width >= zoom.endOfBatch(batch) - zoom.batches[batch]) instants[column].event = zoom.batches[batch];
+        if (width >= zoom.endOfBatch(batch) - zoom.batches[batch])
+            instants[column].event = zoom.batches[batch];
         if (instants[column].event != zoom.batches[batch]) hasColumn[batch] = true;
     }
     return hasColumn;
@@ -67,11 +68,12 @@ void paintWholeHeap(const HeapMap& map, const Classifier& classifier, Raster& ra
                     brush.add(LiveBlock::madeBy(batch.events[made], batch.first + made), batch.first + at);
             }
         };
-        visitStoredBatches(map,
-                           {zoom.batchAt(raster.instants.front().event), zoom.batchAt(checkpoint.at.event - 1) + 1,
-                            [&](size_t batch) { return bool{hasColumn[batch]}; }, gather,
-                            [&](const StoredBatch&, size_t slot) { canvas.take(brushAt(slot)); }},
-                           progress);
+        visitStoredBatches(
+            map,
+            {zoom.batchAt(raster.instants.front().event), zoom.batchAt(checkpoint.at.event - 1) + 1,
+             [&](size_t batch) { return bool{hasColumn[batch]}; }, gather,
+             [&](const StoredBatch&, size_t slot) { canvas.take(brushAt(slot)); }},
+            progress);
     }
 
     const size_t threads = analysis::threadsFor(checkpoint.liveBlocks);
@@ -94,8 +96,9 @@ void fillFromBlocks(const HeapMap& map, const Classifier& classifier, Raster& ra
     const OffsetRange shown = raster.rows.offsets();
     const uint64_t events = raster.instants.back().event - raster.instants.front().event;
     // A narrow replay decodes every event in view, which wide columns make needless.
-    const bool narrow = shown.size() <= std::min(kMostNarrowBytes, map.addresses().size() / kLeastNarrowing) &&
-                        events / raster.columns() < kSegmentEvents;
+    const bool narrow =
+        shown.size() <= std::min(kMostNarrowBytes, map.addresses().size() / kLeastNarrowing) &&
+        events / raster.columns() < kSegmentEvents;
     if (narrow) {
         paintNarrowly(map, map.addresses().addressesOf(shown), classifier, raster, canvas, progress);
     } else {

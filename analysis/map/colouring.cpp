@@ -144,8 +144,8 @@ void addFilter(Classifier& classifier, const HeapMap& map, const analysis::Block
         if (matcher.matchesOrigin({profile.caller, profile.stack})) callers.insert(profile.caller);
     }
     const bool timed = filter.age != analysis::Bounds<Nanoseconds>{};
-    classifier.lights = [&heap = map.heap(), matcher, callers, at, timed](const LiveBlock& block,
-                                                                   std::optional<EventNumber> died) mutable {
+    classifier.lights = [&heap = map.heap(), matcher, callers, at, timed](
+                            const LiveBlock& block, std::optional<EventNumber> died) mutable {
         const bool surely = matcher.matchesOrigin({block.caller, block.stack});
         if (!surely && (block.stack != StackId::None || !callers.contains(block.caller))) return Light::No;
         const bool liveThen = (block.inherited || block.born() < at.event) && (!died || *died >= at.event);

@@ -101,7 +101,8 @@ void NarrowReplay::apply(const Segment& stored, EventNumber begin, EventNumber e
         forEachAddressEnded(event, [&](Address address) {
             if (starts_.contains(address)) leave(address, number);
         });
-        if (event.allocates() && isWithin(event.returned, event.size, range_)) keep(LiveBlock::madeBy(event, number));
+        if (event.allocates() && isWithin(event.returned, event.size, range_))
+            keep(LiveBlock::madeBy(event, number));
     }
 }
 

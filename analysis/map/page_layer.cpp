@@ -149,7 +149,8 @@ void fillFromPages(const HeapMap& map, Raster& raster, const analysis::Progress&
             const auto end =
                 static_cast<uint32_t>(std::min(raster.instants[column].event - batch.first, events.size()));
             for (; allocation != batch.allocations.end() && *allocation < end; ++allocation) {
-                if (batch.endedAt[*allocation] >= end) change(events[*allocation].returned, events[*allocation].size, 1);
+                if (batch.endedAt[*allocation] >= end)
+                    change(events[*allocation].returned, events[*allocation].size, 1);
             }
             for (; paired != batch.paired.end() && *paired < end; ++paired) {
                 if (const uint32_t made = batch.makerOfEnded(*paired); made < begin)

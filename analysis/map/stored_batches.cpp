@@ -14,7 +14,8 @@ struct StoredSegment {
     std::vector<StoredBatch> batches;
 };
 
-void readStoredSegment(const HeapMap& map, const BatchVisit& visit, const SegmentInfo& info, StoredSegment& into) {
+void readStoredSegment(const HeapMap& map, const BatchVisit& visit, const SegmentInfo& info,
+                       StoredSegment& into) {
     const ZoomSummary& zoom = map.zoom();
     const TraceReader& reader = map.heap().reader();
     const size_t first = std::max(visit.first, zoom.batchAt(info.first));
@@ -35,11 +36,13 @@ void readStoredSegment(const HeapMap& map, const BatchVisit& visit, const Segmen
             analysis::reserveLarge(into.segment.events, std::min(info.events, kSegmentEvents));
             reader.readSegment(map.heap().stream().id, info, into.segment);
         }
-        pairer.pair(std::span(into.segment.events).subspan(batch.first - info.first, zoom.endOfBatch(number) - batch.first),
+        pairer.pair(std::span(into.segment.events)
+                        .subspan(batch.first - info.first, zoom.endOfBatch(number) - batch.first),
                     batch);
         // Only the live set could tell that these were displaced.
         for (const auto& [block, at] : batch.leavers) {
-            if (!block.inherited && block.born() >= batch.first) batch.endedAt.at(block.born() - batch.first) = at;
+            if (!block.inherited && block.born() >= batch.first)
+                batch.endedAt.at(block.born() - batch.first) = at;
         }
     }
 }
@@ -68,8 +71,9 @@ void visitStoredBatches(const HeapMap& map, const BatchVisit& visit, const analy
         for (const StoredBatch& batch : slots[slot].batches) visit.inOrder(batch, slot);
     };
     const size_t count = last + 1 - first;
-    analysis::Pipeline({{read, false}, {follow}}, count, threads)
-        .runUpTo(count, [&](size_t done) { progress.update("Drawing", done, count); });
+    analysis::Pipeline({{read, false}, {follow}}, count, threads).runUpTo(count, [&](size_t done) {
+        progress.update("Drawing", done, count);
+    });
 }
 
 }  // namespace heapscape::map

@@ -82,7 +82,8 @@ void HeapRanges::apply(const Batch& batch) {
     std::span<const uint32_t> rest = batch.allocations;
     for (const Note& note : batch.notes) {
         if (note.size == Bytes{}) continue;
-        const auto before = static_cast<size_t>(std::ranges::lower_bound(rest, note.event - batch.first) - rest.begin());
+        const auto before =
+            static_cast<size_t>(std::ranges::lower_bound(rest, note.event - batch.first) - rest.begin());
         touchAll(batch, rest.first(before));
         rest = rest.subspan(before);
         apply(note);

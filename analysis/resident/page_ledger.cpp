@@ -23,7 +23,8 @@ public:
 
     // The span to which the piece's amounts should be added; null if overlapping blocks got there first.
     // A slab counts only as far as it lies within `limit`.
-    [[gnu::always_inline]] UsedSpan* spanFor(AddressRange piece, AddressRange slab, GroupId group, AddressRange limit) {
+    [[gnu::always_inline]] UsedSpan* spanFor(AddressRange piece, AddressRange slab, GroupId group,
+                                             AddressRange limit) {
         const Address reached = spans_.empty() ? Address{} : spans_.back().range.end;
         if (piece.begin < reached) return piece.end <= reached ? &spans_.back() : nullptr;
         if (slab.size() == Bytes{}) slab = ranges_.slabAt(piece.begin);

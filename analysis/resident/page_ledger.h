@@ -47,8 +47,8 @@ private:
     Grouping grouping_;
     std::vector<Chunk> chunks_;
     tsl::robin_map<uint64_t, uint32_t, MixedHash> positions_;  // in chunks_, by a chunk's number
-    std::map<Address, Inside> insides_;  // by the block's address
-    Bytes scaledLive_{};                 // kept only where regions were sampled
+    std::map<Address, Inside> insides_;                        // by the block's address
+    Bytes scaledLive_{};                                       // kept only where regions were sampled
 };
 
 }  // namespace heapscape::analysis

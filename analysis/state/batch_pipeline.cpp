@@ -48,7 +48,8 @@ std::vector<Pipeline::Stage> BatchPipeline::stages() {
         {[this](size_t item) { read(route_.firstSegment + item, parcelOf(item)); }, false},
         {[this](size_t item) { complete(parcelOf(item)); }}};
     for (const Consumer& consumer : consumers_) {
-        stages.push_back({[this, &consumer](size_t item) { feed(consumer, parcelOf(item)); }, consumer.inOrder,
+        stages.push_back({[this, &consumer](size_t item) { feed(consumer, parcelOf(item)); },
+                          consumer.inOrder,
                           consumer.after ? kCompleting + 1 + *consumer.after : kCompleting});
     }
     return stages;
@@ -61,10 +62,11 @@ void BatchPipeline::advanceTo(size_t end, const std::function<void(EventNumber)>
 
 size_t BatchPipeline::cutsBefore(size_t position) const {
     if (position == 0) return 0;
-    const Instant start = position < segments_.size() ? startOf(segments_[position])
-                                                      : Instant{segments_.back().end() + 1, {}};
-    return static_cast<size_t>(std::ranges::partition_point(route_.cuts, [&](Instant cut) { return cut < start; }) -
-                               route_.cuts.begin());
+    const Instant start =
+        position < segments_.size() ? startOf(segments_[position]) : Instant{segments_.back().end() + 1, {}};
+    return static_cast<size_t>(
+        std::ranges::partition_point(route_.cuts, [&](Instant cut) { return cut < start; }) -
+        route_.cuts.begin());
 }
 
 void BatchPipeline::read(size_t position, Parcel& parcel) {

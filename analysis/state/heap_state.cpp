@@ -56,7 +56,8 @@ void HeapState::complete(Batch& batch) {
 void HeapState::endOlderBlocks(Batch& batch) {
     const std::vector<Pairing::Lookup>& lookups = batch.lookups;
     const auto addressAt = [&](size_t i) {
-        if (i + kEventsAhead < lookups.size()) __builtin_prefetch(&batch.events[lookups[i + kEventsAhead].at]);
+        if (i + kEventsAhead < lookups.size())
+            __builtin_prefetch(&batch.events[lookups[i + kEventsAhead].at]);
         return batch.addressOf(lookups[i]);
     };
     live_.visitPrefetched(lookups.size(), addressAt, [&](size_t i, LiveSet::Place place) {
@@ -75,12 +76,14 @@ void HeapState::keepSurvivors(Batch& batch) {
     live_.visitPrefetched(
         batch.arrivals.size(), [&](size_t i) { return batch.arrivals[i].address; },
         [&](size_t i, LiveSet::Place place) {
-            live_.put(place, batch.arrivals[i], [&](const LiveBlock& before) { displace(batch, before, batch.survivors[i]); });
+            live_.put(place, batch.arrivals[i],
+                      [&](const LiveBlock& before) { displace(batch, before, batch.survivors[i]); });
         });
     if (batch.displaced.empty()) return;
     const auto hasEnded = [&](uint64_t at) { return batch.endedAt[at] != Batch::kSurvives; };
     std::erase_if(batch.survivors, hasEnded);
-    std::erase_if(batch.arrivals, [&](const LiveBlock& block) { return hasEnded(block.born() - batch.first); });
+    std::erase_if(batch.arrivals,
+                  [&](const LiveBlock& block) { return hasEnded(block.born() - batch.first); });
 }
 
 }  // namespace heapscape::analysis

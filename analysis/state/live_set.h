@@ -59,15 +59,16 @@ public:
         put({block.address}, block, [](const LiveBlock&) {});
     }
 
-    // Calls visit(i, place) for addressAt(0) to addressAt(count - 1); it may change the set. A large set is far
-    // bigger than the cache, so this asks for each entry, and then its slot, well before their turn.
+    // Calls visit(i, place) for addressAt(0) to addressAt(count - 1); it may change the set. A large set is
+    // far bigger than the cache, so this asks for each entry, and then its slot, well before their turn.
     template <typename AddressAt, typename Visit>
     void visitPrefetched(size_t count, AddressAt addressAt, Visit visit) {
         constexpr size_t kLead = 12;
         std::array<Place, 32> places;
         static_assert(2 * kLead < places.size());
         for (size_t i = 0; i < count + 2 * kLead; ++i) {
-            if (i < count) __builtin_prefetch(&table_[homeOf(places[i % places.size()].address = addressAt(i))]);
+            if (i < count)
+                __builtin_prefetch(&table_[homeOf(places[i % places.size()].address = addressAt(i))]);
             if (i - kLead < count) guess(places[(i - kLead) % places.size()]);
             if (i >= 2 * kLead) visit(i - 2 * kLead, places[(i - 2 * kLead) % places.size()]);
         }

@@ -63,8 +63,8 @@ inline GroupTally& Tally::group(GroupId id) {
     sizeClassIn(owner, sizeClassIndex(block.usable())).remoteFrees += remote;
 }
 
-// The events of a batch from `begin` up to `end`. It is short enough for them to stay in the cache through its
-// loops. Those have no branch on what an event does, which is as hard to predict as the program was.
+// The events of a batch from `begin` up to `end`. It is short enough for them to stay in the cache through
+// its loops. Those have no branch on what an event does, which is as hard to predict as the program was.
 struct Tally::Stretch {
     static constexpr uint32_t kLongest = 2048;
 
@@ -168,9 +168,11 @@ void Tally::endOlder(Stretch& stretch) {
         if (const uint32_t made = batch.makerOfEnded(releases[i]); made != Batch::kNoMaker)
             end(batch.blockAt(made), releases[i]);
     }
-    for (size_t& next = stretch.departure; next < batch.departures.size() && batch.departures[next].at < stretch.end; ++next)
+    for (size_t& next = stretch.departure;
+         next < batch.departures.size() && batch.departures[next].at < stretch.end; ++next)
         end(batch.departures[next].block, batch.departures[next].at);
-    for (size_t& next = stretch.displaced; next < batch.displaced.size() && batch.displaced[next].at < stretch.end; ++next) {
+    for (size_t& next = stretch.displaced;
+         next < batch.displaced.size() && batch.displaced[next].at < stretch.end; ++next) {
         const auto& [block, at] = batch.displaced[next];
         if (batch.madeHere(block) && block.born() < batch.first + stretch.begin) end(block, at);
     }
@@ -201,12 +203,14 @@ void Tally::applyBatch(const Batch& batch, const Sampler* sampler) {
         stretch.end = static_cast<uint32_t>(stretch.begin + length);
         std::fill_n(stretch.changes.begin(), length, Bytes{});
         scan(stretch);
-        while (stretch.allocation < batch.allocations.size() && batch.allocations[stretch.allocation] < stretch.end)
+        while (stretch.allocation < batch.allocations.size() &&
+               batch.allocations[stretch.allocation] < stretch.end)
             countRun<Sampled>(stretch);
         endOlder<Sampled>(stretch);
         follow(std::span(stretch.changes).first(length));
         applyNotes();
-        if (sampler != nullptr && sampler->isDue(summary_.events())) sampler->receive(takePoint(), std::nullopt);
+        if (sampler != nullptr && sampler->isDue(summary_.events()))
+            sampler->receive(takePoint(), std::nullopt);
     }
     if (!batch.allocations.empty() && batch.events[batch.allocations.front()].usable != Bytes{})
         summary_.knowsUsable = true;

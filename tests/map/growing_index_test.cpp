@@ -22,8 +22,9 @@ public:
     explicit Answers(const HeapMap& map) {
         const Heap& heap = map.heap();
         const analysis::Summary& summary = heap.summary();
-        add("summary", summary.end, summary.allocations, summary.threads, summary.peakLive, summary.peakLiveAt,
-            summary.peakResident.value_or(Bytes{}), summary.displacedBlocks, heap.warnings().size());
+        add("summary", summary.end, summary.allocations, summary.threads, summary.peakLive,
+            summary.peakLiveAt, summary.peakResident.value_or(Bytes{}), summary.displacedBlocks,
+            heap.warnings().size());
         addTimeline(heap.timeline());
         for (const Instant tick : heap.clock().ticks()) add("clock", tick);
         for (const auto& each : heap.stackProfiles()) add("stacks", each);
@@ -56,7 +57,8 @@ private:
 
     void addTimeline(const analysis::Timeline& timeline) {
         for (const auto& point : timeline.live) add("live", point);
-        for (const auto& point : timeline.kernel) add("kernel", point.at, point.anonymous, point.shared.value_or(Bytes{}));
+        for (const auto& point : timeline.kernel)
+            add("kernel", point.at, point.anonymous, point.shared.value_or(Bytes{}));
         for (const auto& point : timeline.splits)
             add("splits", point.at, point.live, point.split.live, point.split.holes, point.split.retained);
         for (const auto& group : timeline.groups) {
@@ -79,7 +81,8 @@ protected:
     GrowingIndex() {
         setenv("XDG_CACHE_HOME", cache_.path().c_str(), 1);
         builder_.begin({.pid = 1, .stacks = StackMode::All});
-        for (const char* site : {"parse", "cache", "reply"}) origins_.push_back(builder_.from({site, "main"}));
+        for (const char* site : {"parse", "cache", "reply"})
+            origins_.push_back(builder_.from({site, "main"}));
     }
 
     void record(uint64_t events) {
@@ -113,8 +116,9 @@ protected:
     }
 
     testing::Outcome report(const std::string& limit = "1G") const {
-        return testing::run({testing::buildPath("bin/heapscape"), "report", builder_.path, "--json", "--at", "1000000"},
-                            {.environment = {"XDG_CACHE_HOME=" + cache_.path().string(), "HEAPSCAPE_CACHE_LIMIT=" + limit}});
+        return testing::run(
+            {testing::buildPath("bin/heapscape"), "report", builder_.path, "--json", "--at", "1000000"},
+            {.environment = {"XDG_CACHE_HOME=" + cache_.path().string(), "HEAPSCAPE_CACHE_LIMIT=" + limit}});
     }
 
     fs::path cached(const std::string& extension) const {
@@ -133,7 +137,8 @@ private:
         Event event = origins_[(slot + raw(now()) / 100'000) % origins_.size()];
         event.thread = ThreadId{firstThread_ + static_cast<uint32_t>(random_() % 3)};
         taken_[slot].flip();
-        if (taken_[slot]) return builder_.allocate(kBase + slot * kSlotBytes, 1 + random_() % kSlotBytes, event);
+        if (taken_[slot])
+            return builder_.allocate(kBase + slot * kSlotBytes, 1 + random_() % kSlotBytes, event);
         builder_.release(kBase + slot * kSlotBytes, event.thread);
     }
 
@@ -184,7 +189,8 @@ TEST_F(GrowingIndex, StartsAgainWhenThePastChanges) {
     record(1000);
     EXPECT_EQ(look(), 0) << "releases may be missing";
     const EventNumber early{5000};
-    builder_.writer().addPageSample(StreamId{1}, {{early, early, Nanoseconds{1}, Bytes{1 << 30}}, {}, {}, {}});
+    builder_.writer().addPageSample(StreamId{1},
+                                    {{early, early, Nanoseconds{1}, Bytes{1 << 30}}, {}, {}, {}});
     builder_.commit();
     EXPECT_EQ(look(), 0) << "a page sample came very late";
     EXPECT_GT(look(), 0.7);
@@ -197,7 +203,8 @@ TEST_F(GrowingIndex, SurvivesWhatAKilledCommandLeaves) {
     Progress cancelling([&](std::string_view, double done) {
         if (done > 0.85) cancelling.cancel();
     });
-    EXPECT_THROW(Heap(std::make_shared<TraceReader>(builder_.path), StreamId{1}, cancelling), analysis::Cancelled);
+    EXPECT_THROW(Heap(std::make_shared<TraceReader>(builder_.path), StreamId{1}, cancelling),
+                 analysis::Cancelled);
     fs::resize_file(cached(".body"), fs::file_size(cached(".body")) + 12'345);
     EXPECT_GT(look(), 0.5);
     fs::resize_file(cached(".body"), fs::file_size(cached(".body")) - 1);
@@ -235,13 +242,18 @@ TEST_F(GrowingIndex, APreviewIsTheHeapAsFarAsItGoes) {
     record(1'300'000);
     builder_.close();
     std::vector<std::unique_ptr<HeapMap>> previews;
-    const auto show = [&](Heap heap) { previews.push_back(std::make_unique<HeapMap>(std::move(heap), std::vector<std::string>())); };
-    const HeapMap whole(Heap(std::make_shared<TraceReader>(builder_.path), StreamId{1}, Progress(), {[] { return true; }, show}), {});
+    const auto show = [&](Heap heap) {
+        previews.push_back(std::make_unique<HeapMap>(std::move(heap), std::vector<std::string>()));
+    };
+    const HeapMap whole(Heap(std::make_shared<TraceReader>(builder_.path), StreamId{1}, Progress(),
+                             {[] { return true; }, show}),
+                        {});
     ASSERT_EQ(previews.size(), 1U);
     const HeapMap& preview = *previews[0];
     const Instant end = preview.heap().summary().end;
     EXPECT_TRUE(preview.heap().isPreview() && !preview.heap().complete() && whole.heap().complete());
-    EXPECT_TRUE(preview.heap().census(end, Progress())->blocks == whole.heap().census(end, Progress())->blocks);
+    EXPECT_TRUE(preview.heap().census(end, Progress())->blocks ==
+                whole.heap().census(end, Progress())->blocks);
     const RasterRequest request{preview.whole(Across::Events), 30, 30};
     const Raster early = render(preview, request, Source::Levels, Progress());
     const Raster late = render(whole, request, Source::Levels, Progress());

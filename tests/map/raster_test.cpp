@@ -165,12 +165,14 @@ TEST_F(Map, AFilterOnALongStreamAgreesWithTheNaiveModel) {
     addFilter(classifier, open(), {.size = {Bytes{100}, Bytes{101}}}, {});
     const auto isWanted = [](const KnownBlock& block) { return block.size == 100 || block.size == 101; };
     const double top = map_->whole(Across::Events).high;
-    for (const auto& [from, to] : {std::pair(0.0, 1.15e6), std::pair(0.2e6, 0.201e6), std::pair(1.1e6, 1.101e6)}) {
-        const Raster raster = render(*map_, {{Across::Events, from, to, 0, top}, 4, 50, classifier}, Source::Blocks, kQuiet);
+    for (const auto& [from, to] :
+         {std::pair(0.0, 1.15e6), std::pair(0.2e6, 0.201e6), std::pair(1.1e6, 1.101e6)}) {
+        const Raster raster =
+            render(*map_, {{Across::Events, from, to, 0, top}, 4, 50, classifier}, Source::Blocks, kQuiet);
         for (size_t column = 0; column < raster.columns(); ++column) {
             const uint64_t instant = raw(raster.instants[column].event);
-            EXPECT_NEAR(static_cast<double>(instant), from + (static_cast<double>(column) + 0.5) * (to - from) / 4,
-                        (to - from) / 4);
+            EXPECT_NEAR(static_cast<double>(instant),
+                        from + (static_cast<double>(column) + 0.5) * (to - from) / 4, (to - from) / 4);
             const auto all = naiveColumn(raster, instant, [](const KnownBlock&) { return true; });
             const auto lit = naiveColumn(raster, instant, isWanted);
             for (size_t row = 0; row < all.size(); ++row) {
