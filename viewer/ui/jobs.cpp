@@ -21,6 +21,7 @@ Activity::Report Activity::report() const {
 
 void Activity::cancelAll() {
     for (Lane* lane : lanes_) lane->cancel();
+    if (onCancel) onCancel();
 }
 
 Job::Job(Lane& lane, std::function<void(Job&)> work)

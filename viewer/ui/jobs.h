@@ -28,6 +28,7 @@ public:
     void cancelAll();
 
     std::function<void(const std::string&)> onFailure;
+    std::function<void()> onCancel;  // after cancelAll()
 
 private:
     friend class Lane;

@@ -15,6 +15,7 @@
 
 #include "viewer/paint/labels.h"
 #include "viewer/ui/bars.h"
+#include "viewer/ui/loading_page.h"
 #include "viewer/ui/panels.h"
 #include "viewer/ui/start_page.h"
 #include "viewer/ui/table.h"
@@ -129,6 +130,7 @@ void MainWindow::addCentre() {
     layout->setSpacing(0);
     layout->addWidget(makeBanner(session_, findings_));
     layout->addWidget(start_, 1);
+    layout->addWidget(makeLoadingPage(session_, *start_), 1);
     layout->addWidget(columns_, 1);
 }
 

@@ -11,15 +11,17 @@ constexpr int kGestureMilliseconds = 700;  // steps closer together than this ar
 constexpr int kFollowMilliseconds = 2000;
 constexpr size_t kMostUndoSteps = 500;
 
-Trace loaded(TraceSource source, const analysis::Progress& progress) {
+Trace loaded(TraceSource source, const Theme& theme, const LoadingReporter::Show& show, const analysis::Progress& progress) {
     // A window stays open for long, and a held read lock would keep a recorder's log growing.
     const auto reader = analysis::openTrace(source.path, progress, ReadLock::None);
+    LoadingReporter reporter(*reader, theme, show, progress);
     const auto isWanted = [&](const StreamInfo& stream) { return stream.id == source.stream; };
     if (std::none_of(reader->streams().begin(), reader->streams().end(), isWanted)) {
         source.stream = analysis::chooseStream(*reader, source.choice, progress);
     }
+    reporter.announce(source.stream);
     Trace trace{source,
-                std::make_shared<map::HeapMap>(reader, source.stream, progress, source.skipFrames),
+                std::make_shared<map::HeapMap>(analysis::Heap(reader, source.stream, progress, reporter.previewer()), source.skipFrames),
                 {},
                 reader->isBeingWritten()};
     for (const StreamInfo& stream : reader->streams()) {
@@ -31,7 +33,11 @@ Trace loaded(TraceSource source, const analysis::Progress& progress) {
 }  // namespace
 
 Session::Session() {
-    activity_.onFailure = [this](const std::string& failure) { setMessage(label(failure)); };
+    activity_.onFailure = [this](const std::string& failure) {
+        if (!opening_.busy()) setLoading({});
+        setMessage(label(failure));
+    };
+    activity_.onCancel = [this] { setLoading({}); };
     glide_.setStartValue(0.0);
     glide_.setEndValue(1.0);
     glide_.setDuration(kGlideMilliseconds);
@@ -58,7 +64,10 @@ void Session::announce(unsigned changes) {
 }
 
 void Session::load(std::vector<TraceSource> sources, std::function<void(std::vector<Trace>)> adopt) {
-    opening_.start([this, sources, adopt, open = traces_](Job& job) {
+    setLoading({});
+    opening_.start([this, sources, adopt, open = traces_, theme = theme_](Job& job) {
+        LoadingReporter::Show show;
+        if (open.empty()) show = [&](const Loading& now) { job.deliver([this, now] { setLoading(now); }); };
         QElapsedTimer clock;
         clock.start();
         std::vector<Trace> traces;
@@ -67,12 +76,13 @@ void Session::load(std::vector<TraceSource> sources, std::function<void(std::vec
                 return !trace.growing && trace.source.path == source.path &&
                        trace.source.stream == source.stream;
             });
-            traces.push_back(same != open.end() ? *same : loaded(source, job.progress()));
+            traces.push_back(same != open.end() ? *same : loaded(source, theme, show, job.progress()));
         }
         job.deliver([this, traces, adopt, took = static_cast<int>(clock.elapsed())] {
+            loading_.reset();
             adopt(traces);
             paintBackdrops();
-            // Following indexes the stream afresh, so it rests for several times as long as that takes.
+            // The program needs the cores too, so following rests for several times as long as it works.
             if (std::any_of(traces.begin(), traces.end(), [](const Trace& trace) { return trace.growing; })) {
                 following_.start(std::max(kFollowMilliseconds, 4 * took));
             } else {
@@ -80,6 +90,12 @@ void Session::load(std::vector<TraceSource> sources, std::function<void(std::vec
             }
         });
     });
+}
+
+void Session::setLoading(std::optional<Loading> loading) {
+    if (!loading && !loading_) return;
+    loading_ = std::move(loading);
+    announce(kLoading);
 }
 
 void Session::open(std::vector<TraceSource> sources, const std::string& at,
@@ -131,6 +147,7 @@ void Session::close() {
     backdrops_.cancel();
     following_.stop();
     glide_.stop();
+    loading_.reset();
     traces_.clear();
     past_.clear();
     future_.clear();

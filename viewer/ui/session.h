@@ -10,6 +10,7 @@
 #include "analysis/heap/open.h"
 #include "viewer/paint/map_painter.h"
 #include "viewer/ui/jobs.h"
+#include "viewer/ui/loading.h"
 
 namespace heapscape::viewer {
 
@@ -53,6 +54,7 @@ enum Change : unsigned {
     kFilter = 16,  // or the selection
     kLook = 32,    // the theme or the colouring
     kMessage = 64,
+    kLoading = 128,
 };
 
 enum class Motion : bool { Jump, Glide };
@@ -68,6 +70,8 @@ public:
     void open(std::vector<TraceSource> sources, const std::string& at = "",
               std::optional<map::Across> across = {});
     void close();
+    // While the window has no trace, and a long one is on its way.
+    const std::optional<Loading>& loading() const { return loading_; }
     // Whether there are traces, and all have one.
     bool hasClock() const;
     const std::vector<Trace>& traces() const { return traces_; }
@@ -122,6 +126,7 @@ private:
 
     void announce(unsigned changes);
     void load(std::vector<TraceSource> sources, std::function<void(std::vector<Trace>)> adopt);
+    void setLoading(std::optional<Loading> loading);
     void follow();
     void paintBackdrops();
     Viewport wholeIn(map::Across across) const;
@@ -131,6 +136,7 @@ private:
 
     std::vector<Watcher> watchers_;
     std::vector<Trace> traces_;
+    std::optional<Loading> loading_;
     size_t active_ = 0;
     Focus focus_;
     std::vector<Focus> past_;
