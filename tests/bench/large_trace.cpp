@@ -70,8 +70,8 @@ private:
 
 class Generator {
 public:
-    Generator(const std::string& path, TraceScale scale)
-        : scale_(scale), trace_(path, Overwrite::Yes), stream_(describe(), trace_) {
+    Generator(const std::string& path, TraceScale scale, TraceWriter::Mode mode)
+        : scale_(scale), trace_(path, Overwrite::Yes, mode), stream_(describe(), trace_) {
         StackInterner interner;
         const ModuleId module = interner.module({.path = "/synthetic/service"});
         const auto frame = [&](uint64_t offset, const std::string& name) {
@@ -90,8 +90,8 @@ public:
             trace_.saveThread(StreamId{1}, {ThreadId{i}, 1000 + i, "worker"});
     }
 
-    void run() {
-        for (uint64_t event = 0; event < scale_.events; ++event) {
+    void runTo(uint64_t end) {
+        for (uint64_t event = raw(stream_.nextEvent()); event < end; ++event) {
             if (event % kEventsPerTick == 0)
                 stream_.add(Note{.time = Nanoseconds{event * kNanosecondsPerEvent}});
             if (event % (scale_.events / kPageSamples + 1) == 0) samplePages();
@@ -102,6 +102,15 @@ public:
                                                                            : 60;
             random_.below(100) < freesIn100 ? release(thread) : allocate(thread);
         }
+    }
+
+    void commit() {
+        stream_.flush();
+        trace_.commit();
+    }
+
+    void finish() {
+        runTo(scale_.events);
         stream_.add(Note{.time = Nanoseconds{scale_.events * kNanosecondsPerEvent}});
         samplePages();
         stream_.finish(Ending::Exited);
@@ -180,8 +189,19 @@ std::string largeTrace(TraceScale scale) {
     const std::string folder = testing::buildPath("bench-traces");
     const std::string path = fmt::format("{}/{}-{}.heapscape", folder, scale.events, scale.liveBlocks);
     std::filesystem::create_directories(folder);
-    if (!std::filesystem::exists(path)) Generator(path, scale).run();
+    if (!std::filesystem::exists(path)) Generator(path, scale, TraceWriter::Mode::WhenClosed).finish();
     return path;
+}
+
+void growLargeTrace(const std::string& path, TraceScale scale, const std::vector<uint64_t>& lengths,
+                    const std::function<void(uint64_t)>& look) {
+    Generator generator(path, scale, TraceWriter::Mode::Live);
+    for (const uint64_t length : lengths) {
+        generator.runTo(length);
+        generator.commit();
+        look(length);
+    }
+    generator.finish();
 }
 
 }  // namespace heapscape::bench

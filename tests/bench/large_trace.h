@@ -4,7 +4,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <vector>
 
 namespace heapscape::bench {
 
@@ -19,5 +21,9 @@ constexpr TraceScale kTenthScale{50'000'000, 500'000};
 // The path of such a trace in the build tree. Writing it takes about a minute at full scale, so it is
 // kept for the next run; delete build/bench-traces to get the space back.
 std::string largeTrace(TraceScale scale);
+
+// Writes one as a recorder would, and calls `look` whenever it has grown to one of these lengths.
+void growLargeTrace(const std::string& path, TraceScale scale, const std::vector<uint64_t>& lengths,
+                    const std::function<void(uint64_t length)>& look);
 
 }  // namespace heapscape::bench

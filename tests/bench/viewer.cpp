@@ -56,11 +56,11 @@ void viewerSpeed(const Settings& settings) {
         if (!settings.wants(name)) continue;
         const std::string trace = largeTrace(scale);
         const Scratch cache;
-        const Outcome indexing = graph(trace, cache);
+        const Outcome indexing = runCached({buildPath("tests/viewer-bench"), trace, "--only-open"}, cache);
         const Outcome tour = runCached({buildPath("tests/viewer-bench"), trace}, cache);
-        std::vector<Words> rows = {
-            {"figure", formatCount(scale.events) + " events"},
-            {"first graph, with indexing", fmt::format("{:.1f} s, {}", indexing.seconds, peakOf(indexing))}};
+        std::vector<Words> rows = {{"figure", formatCount(scale.events) + " events"}};
+        for (const std::string& line : split(indexing.out, '\n')) rows.push_back(split("not indexed: " + line, '\t'));
+        rows.push_back({"not indexed: peak memory", peakOf(indexing)});
         for (const std::string& line : split(tour.out, '\n')) rows.push_back(split(line, '\t'));
         rows.push_back({"peak memory with the filter", peakOf(tour)});
         printTable(rows);

@@ -14,12 +14,18 @@ class Driver {
 public:
     explicit Driver(const std::string& path) {
         clock_.start();
+        session_.watch(&window_, kLoading, [this] { noteLoading(); });
         session_.open({{path}});
         window_.show();
         waitFor([this] {
             return !session_.traces().empty() && (session_.traces()[0].backdrop || map_.sharpPicture());
         });
         map_.repaint();
+        if (!previews_.empty()) {
+            fmt::print("recorded totals\t{:.0f} ms\n", totalsShown_);
+            fmt::print("first part of the map\t{:.0f} ms\n", previews_.front());
+            fmt::print("parts shown in all\t{}\n", previews_.size());
+        }
         fmt::print("first picture\t{:.0f} ms\n", now());
         // From here on, a gap between two beats is time in which the window could not answer.
         lastBeat_ = now();
@@ -56,6 +62,10 @@ public:
         session_.setFilter({.size = {Bytes{64}, Bytes{127}}});
         waitFor([this] { return session_.isSettled(); });
         fmt::print("a new cursor and a filter, on the whole run\t{:.1f} s\n", (now() - start) / 1000);
+        const double next = now();
+        session_.setFilter({.function = "handler_3"});
+        waitFor([this] { return session_.isSettled(); });
+        fmt::print("then a filter by function\t{:.1f} s\n", (now() - next) / 1000);
     }
 
     void print() {
@@ -74,6 +84,13 @@ public:
 
 private:
     double now() const { return static_cast<double>(clock_.nsecsElapsed()) / 1e6; }
+
+    void noteLoading() {
+        if (!session_.loading()) return;
+        window_.repaint();
+        if (session_.loading()->picture) return previews_.push_back(now());
+        totalsShown_ = now();
+    }
 
     void waitFor(const std::function<bool()>& condition) {
         while (!condition()) {
@@ -98,17 +115,19 @@ private:
     MapView& map_ = dynamic_cast<MapView&>(*window_.findChild<QWidget*>("map0"));
     QTimer heartbeat_;
     double lastBeat_ = 0;
-    std::vector<double> answers_, sharp_, exact_, stalls_;
+    double totalsShown_ = 0;
+    std::vector<double> previews_, answers_, sharp_, exact_, stalls_;
 };
 
 }  // namespace
 }  // namespace heapscape::viewer
 
 int main(int argc, char** argv) {
-    if (argc != 2) return 2;
+    if (argc < 2) return 2;
     qputenv("QT_QPA_PLATFORM", "offscreen");
     const QApplication application(argc, argv);
     heapscape::viewer::Driver driver(argv[1]);
+    if (argc > 2 && std::string_view(argv[2]) == "--only-open") return 0;
     driver.tour(heapscape::map::Colouring::Fullness);
     driver.tour(heapscape::map::Colouring::Residency);
     driver.ask();
