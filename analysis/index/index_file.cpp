@@ -37,7 +37,7 @@ std::unique_ptr<IndexFile> IndexFile::resume(std::unique_ptr<SectionFile> file, 
 void IndexFile::seal() {
     ArchiveWriter archive;
     archive(contents());
-    Footer footer{file_->append(archive.bytes()), kMagic};
+    Footer footer{file_->append(archive.bytes(), Packing::Tight), kMagic};
     file_->write(bytesOf(footer));
 }
 
@@ -54,8 +54,8 @@ std::unique_ptr<IndexFile> IndexFile::open(const std::filesystem::path& path) tr
     return nullptr;
 }
 
-void IndexFile::put(const std::string& name, std::span<const uint8_t> bytes) {
-    const Section section = file_->append(bytes);
+void IndexFile::put(const std::string& name, std::span<const uint8_t> bytes, Packing packing) {
+    const Section section = file_->append(bytes, packing);
     const std::lock_guard lock(mutex_);
     contents_.sections[name] = section;
 }

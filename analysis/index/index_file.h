@@ -28,7 +28,7 @@ public:
     static std::unique_ptr<IndexFile> open(const std::filesystem::path& path);
 
     // These may be called from any thread. get() throws Error if the section is missing or damaged.
-    void put(const std::string& name, std::span<const uint8_t> bytes);
+    void put(const std::string& name, std::span<const uint8_t> bytes, Packing packing = Packing::Tight);
     std::vector<uint8_t> get(const std::string& name) const;
     Contents contents() const;
 

@@ -220,15 +220,15 @@ public:
                       const Previews& previews) {
         std::unique_ptr<Pass> pass = kept && kept->ofGrowingTrace ? resume(*kept) : nullptr;
         kept.reset();
+        const std::optional<size_t> bookmarked = pass ? std::optional(pass->nextSegment()) : std::nullopt;
         if (!pass) {
             pass = std::make_unique<Pass>(reader_, stream_, plan_, grouping_, entry_.create());
             pass->begin();
         }
         std::optional<std::string> whyNotKept;
         if (entry_.isWorthKeeping() && entry_.traceIsGrowing()) {
-            const size_t from = pass->nextSegment();
             pass->advanceTo(settledSegments(reader_, stream_, plan_), progress, previews);
-            if (isWorthABookmark(*pass, from)) whyNotKept = keepBookmark(*pass);
+            if (isWorthABookmark(*pass, bookmarked)) whyNotKept = keepBookmark(*pass);
             pass->index().file().withdraw();
         }
         pass->advanceTo(reader_.segments(stream_.id).size(), progress, previews);
@@ -257,15 +257,14 @@ private:
         return nullptr;
     }
 
-    // Saving a live block takes about as long as reading an event again, and an idle process's segment has a
-    // page sample to split.
-    bool isWorthABookmark(const Pass& pass, size_t from) const {
+    // The first always is: even at its beginning, a forked child has read its parent. After that, saving a live
+    // block takes about as long as reading an event again, and an idle process's segment has a sample to split.
+    bool isWorthABookmark(const Pass& pass, std::optional<size_t> last) const {
         constexpr size_t kManySegments = 16;
-        const std::vector<SegmentInfo>& segments = reader_.segments(stream_.id);
-        const size_t to = pass.nextSegment();
-        if (to == from || pass.metDamage()) return false;
-        return from == 0 || to - from >= kManySegments ||
-               segments[to - 1].end() - segments[from].first >= pass.liveBlocks();
+        if (pass.metDamage() || last == pass.nextSegment()) return false;
+        if (!last) return true;
+        const auto since = std::span(reader_.segments(stream_.id)).subspan(*last, pass.nextSegment() - *last);
+        return since.size() >= kManySegments || since.back().end() - since.front().first >= pass.liveBlocks();
     }
 
     std::optional<std::string> keepBookmark(Pass& pass) const try {

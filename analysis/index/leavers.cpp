@@ -71,15 +71,14 @@ bool TouchedPages::mayOverlap(AddressRange range) const {
 
 void storeLeavers(IndexFile& index, const Batch& batch) {
     if (batch.events.empty()) return;
-    index.put(touchedSection(batch.first), TouchedPages(batch).bits());
-    if (batch.displaced.empty())
-        return index.put(leaversSection(batch.first), packDepartures(batch.departures));
+    index.put(touchedSection(batch.first), TouchedPages(batch).bits(), Packing::Quick);
+    if (batch.displaced.empty()) return index.put(leaversSection(batch.first), packDepartures(batch.departures), Packing::Quick);
     std::vector<Departure> leavers = batch.departures;
     for (const Departure& lost : batch.displaced) {
         if (batch.madeHere(lost.block)) leavers.push_back(lost);
     }
     std::ranges::inplace_merge(leavers, leavers.begin() + std::ssize(batch.departures), {}, &Departure::at);
-    index.put(leaversSection(batch.first), packDepartures(leavers));
+    index.put(leaversSection(batch.first), packDepartures(leavers), Packing::Quick);
 }
 
 void loadLeavers(const IndexFile& index, EventNumber batch, std::vector<Departure>& leavers) {

@@ -54,7 +54,7 @@ void LevelWriter::writeColumn(EventNumber instant, std::span<const uint32_t> slo
 
 void LevelWriter::putTile(analysis::IndexFile& index, TileKind kind) {
     if (tile_.empty()) return;
-    index.put(tilePart(number_, level_.tiles.size()), tile_);
+    index.put(tilePart(number_, level_.tiles.size()), tile_, analysis::Packing::None);
     tile_.clear();
     level_.tiles.push_back({lastColumn_.event, kind});
 }

@@ -22,12 +22,12 @@ namespace {
 constexpr uint64_t kMaxExpansion = 1 << 16;
 
 // Valid until the thread's next call.
-std::span<const uint8_t> compress(std::span<const uint8_t> bytes) {
+std::span<const uint8_t> compress(std::span<const uint8_t> bytes, Packing packing) {
     thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                     ZSTD_freeCCtx);
     thread_local std::vector<uint8_t> packed;
     if (!context) throw std::bad_alloc();
-    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, 1);
+    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, static_cast<int>(packing));
     ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
     packed.resize(std::max(packed.size(), ZSTD_compressBound(bytes.size())));
     const size_t size =
@@ -121,8 +121,8 @@ SectionFile::~SectionFile() {
     }
 }
 
-Section SectionFile::append(std::span<const uint8_t> bytes) {
-    const std::span<const uint8_t> packed = compress(bytes);
+Section SectionFile::append(std::span<const uint8_t> bytes, Packing packing) {
+    const std::span<const uint8_t> packed = compress(bytes, packing);
     return {write(packed), packed.size(), bytes.size()};
 }
 

@@ -20,6 +20,13 @@ struct Section {
     uint64_t size = 0;
 };
 
+// The values are zstd's levels.
+enum class Packing : int16_t {
+    Tight = 1,
+    Quick = -3,   // for what is written once for each block
+    None = -500,  // only a checksum, for what has few repeats
+};
+
 class SectionFile {
 public:
     // An empty file without a name in `folder`, unless that is empty. Whenever its place cannot be written,
@@ -32,9 +39,9 @@ public:
     SectionFile& operator=(const SectionFile&) = delete;
     ~SectionFile();
 
-    // These may be called from any thread. read() throws Error if the section is damaged, and then removes
-    // the file from the cache.
-    Section append(std::span<const uint8_t> bytes);
+    // These may be called from any thread. read() throws Error if the section is damaged, and then removes the
+    // file from the cache.
+    Section append(std::span<const uint8_t> bytes, Packing packing);
     std::vector<uint8_t> read(const Section& section) const;
     uint64_t write(std::span<const uint8_t> bytes);  // as they are; returns their offset
     bool readAt(uint64_t offset, std::span<uint8_t> bytes) const;
