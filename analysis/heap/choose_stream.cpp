@@ -4,9 +4,9 @@
 
 #include "analysis/base/amounts.h"
 #include "analysis/heap/open.h"
+#include "analysis/heap/stream_peaks.h"
 #include "analysis/index/archive.h"
 #include "analysis/index/cache.h"
-#include "analysis/state/fork_walk.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -55,22 +55,11 @@ std::string listSome(const std::set<std::string>& names) {
 
 StreamId largestOf(const TraceReader& reader, const std::vector<StreamId>& candidates,
                    const Progress& progress) {
-    std::set<StreamId> waiting(candidates.begin(), candidates.end());
-    std::map<StreamId, Bytes> peaks;
-    StreamId best = StreamId::None;
-    ForkVisitor visitor{.task = "Comparing processes"};
-    // The longest stream is usually the largest too, and need be read only until it takes the lead.
-    visitor.enough = [&](const ForkedHeap& heap) {
-        if (!waiting.contains(heap.stream.id)) return true;
-        return waiting.size() == 1 && (best == StreamId::None || heap.peak > peaks[best]);
-    };
-    visitor.end = [&](const ForkedHeap& heap, const auto&) {
-        if (waiting.erase(heap.stream.id) == 0) return;
-        peaks[heap.stream.id] = heap.peak;
-        if (best == StreamId::None || heap.peak > peaks[best]) best = heap.stream.id;
-    };
-    walkForks(reader, candidates, visitor, progress);
-
+    std::map<StreamId, Bytes> peaks = peaksOf(reader, candidates, progress);
+    // Among equals, the one with the fewest events.
+    StreamId best = std::ranges::max(candidates, {}, [&](StreamId id) {
+        return std::pair(peaks[id], ~reader.stream(id).events());
+    });
     const Bytes nearly = peaks[best] - Bytes{raw(peaks[best]) / 50};
     for (const StreamInfo* child = &reader.stream(best);
          child->beginning == Beginning::Forked && child->parent < child->id;) {

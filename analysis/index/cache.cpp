@@ -18,7 +18,6 @@ namespace fs = std::filesystem;
 
 // Raise this with any change to what an index holds, or to how that is worked out.
 constexpr int kIndexVersion = 21;
-constexpr uint64_t kLeastEventsToKeep = 1'000'000;
 constexpr Bytes kDefaultLimit{uint64_t{4} << 30};
 constexpr const char* kHeadExtension = ".index";
 constexpr const char* kBodyExtension = ".body";

@@ -14,6 +14,8 @@
 
 namespace heapscape::analysis {
 
+constexpr uint64_t kLeastEventsToKeep = 1'000'000;
+
 // The place in the cache for something derived from a trace.
 class CacheEntry {
 public:

@@ -5,12 +5,17 @@
 
 #include "analysis/state/batch_reader.h"
 #include "formats/error.h"
+#include "formats/properties.h"
 
 namespace heapscape::analysis {
 namespace {
 
 // Each level of forks holds a reader with its thread. Below this, a child reads its baseline for itself.
 constexpr size_t kMaxDepth = 32;
+
+Bytes scaledSize(const ForkedHeap& heap, Address address, Bytes size) {
+    return Bytes{raw(size) * heap.sample.weightOf(address, size)};
+}
 
 class ForkWalk {
 public:
@@ -38,6 +43,7 @@ private:
     void visit(const StreamInfo& stream, const ForkedHeap* parent, size_t depth) {
         ForkedHeap heap{stream, parent,
                         HeapState(visitor_.releases.value_or(releasesOf(reader_.properties(), stream)))};
+        heap.sample = property::regionSample(stream.properties);
         std::optional<std::string> damage = begin(heap);
         if (visitor_.begin) visitor_.begin(heap);
         BatchReader batches(reader_, stream.id);
@@ -71,7 +77,7 @@ private:
         } catch (const Damage& error) {
             return error.what();
         }
-        for (const LiveBlock& block : heap.state.live().sorted()) heap.live += block.size;
+        for (const LiveBlock& block : heap.state.live().sorted()) heap.live += scaledSize(heap, block.address, block.size);
         heap.peak = heap.live;
         return std::nullopt;
     }
@@ -81,14 +87,14 @@ private:
         progress_.update(visitor_.task, done_, total_ + 1);
         std::vector<uint32_t> unknown;
         auto unmatched = batch.unmatched.begin();
-        batch.forEachChange([&](const LiveBlock& block, uint32_t) { heap.live -= block.size; },
+        batch.forEachChange([&](const LiveBlock& block, uint32_t) { heap.live -= scaledSize(heap, block.address, block.size); },
                             [&](uint32_t at) {
                                 const Event& event = batch.events[at];
                                 if (unmatched != batch.unmatched.end() && *unmatched == at) {
                                     ++unmatched;
                                     if (!disown(heap, event.released)) unknown.push_back(at);
                                 }
-                                if (event.allocates()) heap.live += event.size;
+                                if (event.allocates()) heap.live += scaledSize(heap, event.returned, event.size);
                                 heap.peak = std::max(heap.peak, heap.live);
                             });
         if (visitor_.batch) visitor_.batch(heap, batch, unknown);
@@ -97,7 +103,7 @@ private:
     static bool disown(ForkedHeap& heap, Address address) {
         const LiveBlock* block = heap.findInherited(address);
         if (block == nullptr) return false;
-        heap.live -= block->size;
+        heap.live -= scaledSize(heap, block->address, block->size);
         heap.disowned.insert(address);
         return true;
     }

@@ -8,6 +8,7 @@
 
 #include "analysis/base/progress.h"
 #include "analysis/state/heap_state.h"
+#include "formats/region_sample.h"
 #include "formats/store/trace_reader.h"
 
 namespace heapscape::analysis {
@@ -20,6 +21,7 @@ struct ForkedHeap {
     tsl::robin_set<Address, MixedHash> disowned{};  // the inherited ones that it has released
     Bytes live{};                                   // of both kinds
     Bytes peak{};
+    RegionSample sample{};  // by which those two are scaled, as the totals are
 
     const LiveBlock* find(Address address) const;
     const LiveBlock* findInherited(Address address) const;

@@ -4,6 +4,7 @@
 #include <future>
 #include <random>
 
+#include "analysis/heap/open.h"
 #include "analysis/index/digest.h"
 #include "analysis/map/raster.h"
 #include "tests/analysis/trace_builder.h"
@@ -236,6 +237,27 @@ TEST_F(GrowingIndex, SeveralProcessesShareTheCache) {
         for (auto& other : others) EXPECT_EQ(other.get().out, alone.out);
     }
     EXPECT_EQ(look(), 1) << "the map needs no pass after a report";
+}
+
+TEST_F(GrowingIndex, ChoosingAProcessReadsNoOldEvents) {
+    record(1'020'000);
+    StreamWriter& parent = builder_.stream();
+    builder_.begin({.pid = 2, .parent = StreamId{1}, .beginning = Beginning::Forked, .fork = {now(), now()}});
+    builder_.allocate(0x1000, 5 << 20);
+    builder_.commit();
+    std::map<std::string, double> began;
+    const auto choose = [&] {
+        began.clear();
+        const Progress progress([&](std::string_view task, double done) { began.emplace(task, done); });
+        return analysis::chooseStream(TraceReader(builder_.path), {}, progress);
+    };
+    EXPECT_EQ(choose(), StreamId{2});
+    EXPECT_LT(began.at("Comparing processes"), 0.2);
+    parent.add(Event{.size = Bytes{50 << 20}, .returned = Address{0x80000000}});
+    builder_.commit();
+    EXPECT_EQ(choose(), StreamId{1});
+    EXPECT_EQ(began.at("Comparing processes"), 1);
+    EXPECT_GT(began.at("Indexing"), 0.7);
 }
 
 TEST_F(GrowingIndex, APreviewIsTheHeapAsFarAsItGoes) {
