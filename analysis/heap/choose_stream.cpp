@@ -57,9 +57,8 @@ StreamId largestOf(const TraceReader& reader, const std::vector<StreamId>& candi
                    const Progress& progress) {
     std::map<StreamId, Bytes> peaks = peaksOf(reader, candidates, progress);
     // Among equals, the one with the fewest events.
-    StreamId best = std::ranges::max(candidates, {}, [&](StreamId id) {
-        return std::pair(peaks[id], ~reader.stream(id).events());
-    });
+    StreamId best = std::ranges::max(
+        candidates, {}, [&](StreamId id) { return std::pair(peaks[id], ~reader.stream(id).events()); });
     const Bytes nearly = peaks[best] - Bytes{raw(peaks[best]) / 50};
     for (const StreamInfo* child = &reader.stream(best);
          child->beginning == Beginning::Forked && child->parent < child->id;) {

@@ -36,13 +36,13 @@ Peaks walkedPeaks(const TraceReader& reader, const std::vector<StreamId>& stream
     return peaks;
 }
 
-Peaks peaksWhileGrowing(const TraceReader& reader, const std::vector<StreamId>& streams, const CacheEntry& entry,
-                        const Progress& progress) {
+Peaks peaksWhileGrowing(const TraceReader& reader, const std::vector<StreamId>& streams,
+                        const CacheEntry& entry, const Progress& progress) {
     constexpr const char* kSection = "peaks";
     const auto extentOf = [&](StreamId id) {
         const StreamInfo& stream = reader.stream(id);
-        return fmt::format("{} {} {} {}-{}", raw(id), stream.pid, raw(stream.startTime), raw(stream.firstEvent),
-                           raw(stream.endEvent));
+        return fmt::format("{} {} {} {}-{}", raw(id), stream.pid, raw(stream.startTime),
+                           raw(stream.firstEvent), raw(stream.endEvent));
     };
     std::map<std::string, Bytes> known;
     if (const auto kept = entry.open()) ArchiveReader(kept->head->get(kSection))(known);
@@ -78,8 +78,9 @@ Peaks peaksOf(const TraceReader& reader, const std::vector<StreamId>& streams, c
     for (const StreamId id : streams) events += reader.stream(id).events();
     const std::string_view started = property::text(reader.properties(), property::kStartedAt).value_or("");
     const CacheEntry entry(reader, fmt::format("peaks {}", started), events);
-    return entry.isWorthKeeping() && entry.traceIsGrowing() ? peaksWhileGrowing(reader, streams, entry, progress)
-                                                            : walkedPeaks(reader, streams, Highest::OnlyAhead, progress);
+    return entry.isWorthKeeping() && entry.traceIsGrowing()
+               ? peaksWhileGrowing(reader, streams, entry, progress)
+               : walkedPeaks(reader, streams, Highest::OnlyAhead, progress);
 }
 
 }  // namespace heapscape::analysis

@@ -220,15 +220,18 @@ public:
                       const Previews& previews) {
         std::unique_ptr<Pass> pass = kept && kept->ofGrowingTrace ? resume(*kept) : nullptr;
         kept.reset();
-        const std::optional<size_t> bookmarked = pass ? std::optional(pass->nextSegment()) : std::nullopt;
+        const bool resumed = pass != nullptr;
         if (!pass) {
             pass = std::make_unique<Pass>(reader_, stream_, plan_, grouping_, entry_.create());
             pass->begin();
         }
         std::optional<std::string> whyNotKept;
+        // Even at its beginning a bookmark is of use: a forked child has read its parent by then.
         if (entry_.isWorthKeeping() && entry_.traceIsGrowing()) {
+            const size_t from = pass->nextSegment();
             pass->advanceTo(settledSegments(reader_, stream_, plan_), progress, previews);
-            if (isWorthABookmark(*pass, bookmarked)) whyNotKept = keepBookmark(*pass);
+            if (!pass->metDamage() && (!resumed || isWorthAnotherBookmark(*pass, from)))
+                whyNotKept = keepBookmark(*pass);
             pass->index().file().withdraw();
         }
         pass->advanceTo(reader_.segments(stream_.id).size(), progress, previews);
@@ -257,14 +260,13 @@ private:
         return nullptr;
     }
 
-    // The first always is: even at its beginning, a forked child has read its parent. After that, saving a live
-    // block takes about as long as reading an event again, and an idle process's segment has a sample to split.
-    bool isWorthABookmark(const Pass& pass, std::optional<size_t> last) const {
+    // Saving a live block takes about as long as reading an event again, and an idle process's segment has a
+    // page sample to split.
+    bool isWorthAnotherBookmark(const Pass& pass, size_t last) const {
         constexpr size_t kManySegments = 16;
-        if (pass.metDamage() || last == pass.nextSegment()) return false;
-        if (!last) return true;
-        const auto since = std::span(reader_.segments(stream_.id)).subspan(*last, pass.nextSegment() - *last);
-        return since.size() >= kManySegments || since.back().end() - since.front().first >= pass.liveBlocks();
+        const auto since = std::span(reader_.segments(stream_.id)).subspan(last, pass.nextSegment() - last);
+        return since.size() >= kManySegments ||
+               (!since.empty() && since.back().end() - since.front().first >= pass.liveBlocks());
     }
 
     std::optional<std::string> keepBookmark(Pass& pass) const try {

@@ -72,7 +72,8 @@ bool TouchedPages::mayOverlap(AddressRange range) const {
 void storeLeavers(IndexFile& index, const Batch& batch) {
     if (batch.events.empty()) return;
     index.put(touchedSection(batch.first), TouchedPages(batch).bits(), Packing::Quick);
-    if (batch.displaced.empty()) return index.put(leaversSection(batch.first), packDepartures(batch.departures), Packing::Quick);
+    if (batch.displaced.empty())
+        return index.put(leaversSection(batch.first), packDepartures(batch.departures), Packing::Quick);
     std::vector<Departure> leavers = batch.departures;
     for (const Departure& lost : batch.displaced) {
         if (batch.madeHere(lost.block)) leavers.push_back(lost);

@@ -39,8 +39,8 @@ public:
     SectionFile& operator=(const SectionFile&) = delete;
     ~SectionFile();
 
-    // These may be called from any thread. read() throws Error if the section is damaged, and then removes the
-    // file from the cache.
+    // These may be called from any thread. read() throws Error if the section is damaged, and then removes
+    // the file from the cache.
     Section append(std::span<const uint8_t> bytes, Packing packing);
     std::vector<uint8_t> read(const Section& section) const;
     uint64_t write(std::span<const uint8_t> bytes);  // as they are; returns their offset

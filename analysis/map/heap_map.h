@@ -1,6 +1,8 @@
 // An indexed stream, and the two axes on which it is drawn. Safe for any thread.
 #pragma once
 
+#include <mutex>
+
 #include "analysis/map/address_axis.h"
 #include "analysis/map/time_axis.h"
 #include "analysis/sites/sites.h"

@@ -77,7 +77,8 @@ private:
         } catch (const Damage& error) {
             return error.what();
         }
-        for (const LiveBlock& block : heap.state.live().sorted()) heap.live += scaledSize(heap, block.address, block.size);
+        for (const LiveBlock& block : heap.state.live().sorted())
+            heap.live += scaledSize(heap, block.address, block.size);
         heap.peak = heap.live;
         return std::nullopt;
     }
@@ -87,14 +88,16 @@ private:
         progress_.update(visitor_.task, done_, total_ + 1);
         std::vector<uint32_t> unknown;
         auto unmatched = batch.unmatched.begin();
-        batch.forEachChange([&](const LiveBlock& block, uint32_t) { heap.live -= scaledSize(heap, block.address, block.size); },
+        batch.forEachChange([&](const LiveBlock& block,
+                                uint32_t) { heap.live -= scaledSize(heap, block.address, block.size); },
                             [&](uint32_t at) {
                                 const Event& event = batch.events[at];
                                 if (unmatched != batch.unmatched.end() && *unmatched == at) {
                                     ++unmatched;
                                     if (!disown(heap, event.released)) unknown.push_back(at);
                                 }
-                                if (event.allocates()) heap.live += scaledSize(heap, event.returned, event.size);
+                                if (event.allocates())
+                                    heap.live += scaledSize(heap, event.returned, event.size);
                                 heap.peak = std::max(heap.peak, heap.live);
                             });
         if (visitor_.batch) visitor_.batch(heap, batch, unknown);

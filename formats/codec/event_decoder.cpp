@@ -8,6 +8,17 @@ using namespace codec;
 
 namespace {
 
+// As varint(), for a column whose numbers take one byte or two at random. That needs no branch.
+uint64_t shortVarint(ByteReader& column) {
+    ByteReader ahead = column;
+    const uint64_t first = ahead.byte();
+    const uint64_t second = ahead.atEnd() ? 0x80 : ahead.peek();
+    if ((first & second & 0x80) != 0) return column.varint();
+    const uint64_t more = first >> 7;
+    column.take(1 + more);
+    return (first & 0x7f) | second * more << 7;
+}
+
 class EventDecoder {
 public:
     EventDecoder(std::span<const uint8_t> packed, const SegmentInfo& info) : columns_(packed) {
@@ -85,7 +96,7 @@ private:
         }
         const uint64_t position = token < kReleaseSkip
                                       ? made_.size() - 1 - token
-                                      : model_.lastSkip += unzigzag(columns_[kReleaseSkips].varint());
+                                      : model_.lastSkip += unzigzag(shortVarint(columns_[kReleaseSkips]));
         if (position >= made_.size() || made_[position].address == 0)
             ByteReader::fail("a free names no block");
         Made& made = made_[position];
@@ -97,7 +108,7 @@ private:
     }
 
     void decodeAttributes(uint8_t op, Event& event) {
-        event.size = Bytes{columns_[kSizes].varint()};
+        event.size = Bytes{shortVarint(columns_[kSizes])};
         if ((op & kNewArena) != 0) model_.arena = columns_[kAttributes].id<ArenaId>();
         event.arena = model_.arena;
         if ((op & kAligned) != 0) event.alignmentLog2 = columns_[kAttributes].byte() % 64;
@@ -130,7 +141,7 @@ private:
         const uint64_t stack = columns_[kStacks].varint();
         event.stack = static_cast<StackId>(stack % 2 == 0 ? stack / 2 : model_.highestStack + stack / 2 + 1);
         event.caller =
-            static_cast<FrameId>(columns_[kCallers].varint() ^ raw(model_.predictCaller(event.stack)));
+            static_cast<FrameId>(shortVarint(columns_[kCallers]) ^ raw(model_.predictCaller(event.stack)));
         if (event.stack != StackId::None && !columns_[kThinnings].atEnd())
             event.stackThinning = columns_[kThinnings].byte() & kMostStackThinning;
         model_.sawSite(event);

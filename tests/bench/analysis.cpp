@@ -55,8 +55,9 @@ void reportSpeed(const Settings& settings) {
             again.push_back(report(trace, cache).seconds);
         }
         const uint64_t events = eventsIn(trace);
-        rows.push_back({name, formatCount(events), fmt::format("{:.2f}", median(first)), fmt::format("{:.2f}", median(cpu)),
-                        rate(events, median(first)), fmt::format("{:.2f}", median(again))});
+        rows.push_back({name, formatCount(events), fmt::format("{:.2f}", median(first)),
+                        fmt::format("{:.2f}", median(cpu)), rate(events, median(first)),
+                        fmt::format("{:.2f}", median(again))});
     }
     printTable(rows);
 }
@@ -73,8 +74,8 @@ void indexScale(const Settings& settings) {
     // A prime number of instants falls at every distance from the checkpoints.
     constexpr uint64_t kInstants = 11;
     std::vector<std::vector<std::string>> rows = {{"events", "live blocks", "trace", "index",
-                                                   "first report, s", "its CPU, s", "million events/s", "peak memory",
-                                                   "--at, median s", "--at, worst s"}};
+                                                   "first report, s", "its CPU, s", "million events/s",
+                                                   "peak memory", "--at, median s", "--at, worst s"}};
     for (const auto& [name, scale] : {std::pair("tenth", kTenthScale), std::pair("full", kFullScale)}) {
         if (!settings.wants(name)) continue;
         const std::string trace = largeTrace(scale);
@@ -86,8 +87,8 @@ void indexScale(const Settings& settings) {
                 report(trace, cache, {"--at", std::to_string(scale.events * i / kInstants)}).seconds);
         rows.push_back({formatCount(scale.events), formatCount(scale.liveBlocks),
                         formatBytes(Bytes{std::filesystem::file_size(trace)}),
-                        formatBytes(sizeOfFolder(cache.path())), fmt::format("{:.1f}", first.seconds), fmt::format("{:.1f}", first.cpuSeconds),
-                        rate(scale.events, first.seconds),
+                        formatBytes(sizeOfFolder(cache.path())), fmt::format("{:.1f}", first.seconds),
+                        fmt::format("{:.1f}", first.cpuSeconds), rate(scale.events, first.seconds),
                         formatBytes(Bytes{static_cast<uint64_t>(first.peakResidentKiB) << 10}),
                         fmt::format("{:.2f}", median(later)),
                         fmt::format("{:.2f}", *std::max_element(later.begin(), later.end()))});
@@ -111,7 +112,8 @@ void growingIndex(const Settings& /*settings*/) {
     printTable(rows);
 }
 
-const Benchmark kGrowing("growing", "`report` again and again on a trace that is being written", growingIndex);
+const Benchmark kGrowing("growing", "`report` again and again on a trace that is being written",
+                         growingIndex);
 const Benchmark kReport("report", "`report` on each workload's trace, with and without an index",
                         reportSpeed);
 const Benchmark kIndex("index", "Indexing 50 and 500 million events (tenth, full), then `report --at`",

@@ -59,7 +59,8 @@ void viewerSpeed(const Settings& settings) {
         const Outcome indexing = runCached({buildPath("tests/viewer-bench"), trace, "--only-open"}, cache);
         const Outcome tour = runCached({buildPath("tests/viewer-bench"), trace}, cache);
         std::vector<Words> rows = {{"figure", formatCount(scale.events) + " events"}};
-        for (const std::string& line : split(indexing.out, '\n')) rows.push_back(split("not indexed: " + line, '\t'));
+        for (const std::string& line : split(indexing.out, '\n'))
+            rows.push_back(split("not indexed: " + line, '\t'));
         rows.push_back({"not indexed: peak memory", peakOf(indexing)});
         for (const std::string& line : split(tour.out, '\n')) rows.push_back(split(line, '\t'));
         rows.push_back({"peak memory with the filter", peakOf(tour)});

@@ -24,7 +24,8 @@ TEST_F(Window, ALongTraceFillsInAsItIsIndexed) {
     const auto coloursAt = [&](double across) {
         std::set<QRgb> colours;
         const auto x = static_cast<int>(std::lerp(kGutter, maps[0].width() - kRightMargin, across));
-        for (int y = 0; y < maps[0].height() / 3; ++y) colours.insert(maps[0].pixel(x, y + maps[0].height() * 11 / 20));
+        for (int y = 0; y < maps[0].height() / 3; ++y)
+            colours.insert(maps[0].pixel(x, y + maps[0].height() * 11 / 20));
         return colours.size();
     };
     EXPECT_GT(coloursAt(0.8), 10U);

@@ -14,7 +14,8 @@ constexpr size_t kPreviewColumns = 1024;
 constexpr size_t kPreviewRows = 512;
 
 QString recordedTotalsOf(const TraceReader& reader, const StreamInfo& stream) {
-    QStringList totals{countLabel(stream.events()) + " events", countLabel(stream.allocations) + " allocations"};
+    QStringList totals{countLabel(stream.events()) + " events",
+                       countLabel(stream.allocations) + " allocations"};
     if (stream.lostEvents != 0) totals << countLabel(stream.lostEvents) + " events lost";
     if (stream.endTime > stream.startTime) totals << label(stream.endTime - stream.startTime);
     const std::vector<PageSampleInfo> samples = reader.pageSamples(stream.id);
@@ -45,7 +46,8 @@ LoadingReporter::LoadingReporter(const TraceReader& reader, const Theme& theme, 
 
 void LoadingReporter::announce(StreamId stream) try {
     if (!show_) return;
-    loading_ = {label(analysis::describeStream(reader_, stream)), recordedTotalsOf(reader_, reader_.stream(stream))};
+    loading_ = {label(analysis::describeStream(reader_, stream)),
+                recordedTotalsOf(reader_, reader_.stream(stream))};
     show_(loading_);
 } catch (const Damage&) {
     show_ = nullptr;  // The index will say what is damaged.
@@ -58,11 +60,12 @@ analysis::Previewer LoadingReporter::previewer() {
 
 void LoadingReporter::draw(analysis::Heap heap) {
     const auto map = std::make_shared<map::HeapMap>(std::move(heap), std::vector<std::string>());
-    const map::RasterRequest request{map->whole(map::Across::Events),
-                                     kPreviewColumns * map->heap().summary().events() / map->heap().stream().events() + 1,
-                                     kPreviewRows};
+    const map::RasterRequest request{
+        map->whole(map::Across::Events),
+        kPreviewColumns * map->heap().summary().events() / map->heap().stream().events() + 1, kPreviewRows};
     loading_.map = map;
-    loading_.picture = std::make_shared<MapPicture>(MapPicture::make(*map, request, map::Source::Levels, theme_, progress_));
+    loading_.picture =
+        std::make_shared<MapPicture>(MapPicture::make(*map, request, map::Source::Levels, theme_, progress_));
     show_(loading_);
     const qint64 now = clock_.elapsed();
     nextPreview_ = now + std::max(kLeastPreviewMilliseconds, kIndexingPerDrawing * (now - askedAt_));

@@ -22,7 +22,8 @@ public:
     using Show = std::function<void(const Loading&)>;
 
     // With a null `show`, it does nothing.
-    LoadingReporter(const TraceReader& reader, const Theme& theme, Show show, const analysis::Progress& progress);
+    LoadingReporter(const TraceReader& reader, const Theme& theme, Show show,
+                    const analysis::Progress& progress);
 
     void announce(StreamId stream);
     analysis::Previewer previewer();

@@ -19,7 +19,8 @@ private:
         const map::HeapMap& map = *loading->map;
         Projection on{QRectF(rect()).adjusted(kGutter, 0, -kRightMargin, -kRulerHeight - kLegendLine),
                       map.whole(map::Across::Events)};
-        const double reached = std::exchange(on.view.to, static_cast<double>(raw(map.heap().stream().endEvent)));
+        const double reached =
+            std::exchange(on.view.to, static_cast<double>(raw(map.heap().stream().endEvent)));
         paintMapPictures(canvas, on, map, {loading->picture.get()});
         const QRectF rest(QPointF(on.x(reached), on.area.top()), on.area.bottomRight());
         painter.fillRect(rest, QBrush(canvas.theme.grid, Qt::BDiagPattern));

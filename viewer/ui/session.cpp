@@ -11,7 +11,8 @@ constexpr int kGestureMilliseconds = 700;  // steps closer together than this ar
 constexpr int kFollowMilliseconds = 2000;
 constexpr size_t kMostUndoSteps = 500;
 
-Trace loaded(TraceSource source, const Theme& theme, const LoadingReporter::Show& show, const analysis::Progress& progress) {
+Trace loaded(TraceSource source, const Theme& theme, const LoadingReporter::Show& show,
+             const analysis::Progress& progress) {
     // A window stays open for long, and a held read lock would keep a recorder's log growing.
     const auto reader = analysis::openTrace(source.path, progress, ReadLock::None);
     LoadingReporter reporter(*reader, theme, show, progress);
@@ -21,7 +22,8 @@ Trace loaded(TraceSource source, const Theme& theme, const LoadingReporter::Show
     }
     reporter.announce(source.stream);
     Trace trace{source,
-                std::make_shared<map::HeapMap>(analysis::Heap(reader, source.stream, progress, reporter.previewer()), source.skipFrames),
+                std::make_shared<map::HeapMap>(
+                    analysis::Heap(reader, source.stream, progress, reporter.previewer()), source.skipFrames),
                 {},
                 reader->isBeingWritten()};
     for (const StreamInfo& stream : reader->streams()) {
