@@ -73,16 +73,16 @@ std::vector<Group> groupsOf(const Tree& tree) {
 }
 
 // A column for each stretch of time, as high as the total got in it.
-std::string sketchOf(const std::vector<TreeSizes::Total>& totals, Bytes top) {
+std::string sketchOf(const std::vector<TreeSizes::Total>& totals, Nanoseconds from, Bytes top) {
     constexpr uint64_t kColumns = 48;
     constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    const uint64_t stride = raw(totals.back().time) / kColumns + 1;
+    const uint64_t stride = raw(totals.back().time - from) / kColumns + 1;
     std::string sketch;
     Bytes level;
     auto next = totals.begin();
     for (uint64_t column = 0; column < kColumns; ++column) {
         std::optional<Bytes> highest;
-        for (; next != totals.end() && raw(next->time) / stride <= column; ++next)
+        for (; next != totals.end() && raw(next->time - from) / stride <= column; ++next)
             highest = std::max(highest.value_or(Bytes{}), level = next->bytes);
         sketch += kBars.at(
             std::min(raw(highest.value_or(level)) / (raw(top) / kBars.size() + 1), kBars.size() - 1));
@@ -101,8 +101,12 @@ void printTotal(TextPage& page, const Tree& tree) {
     page.print("Service: {}, together {} at the peak ({}) and {} {}\n", count, formatBytes(tree.peak->bytes),
                formatDuration(tree.peak->time), formatBytes(tree.totals.back().bytes),
                tree.reader->isBeingWritten() ? "now" : "at the end");
-    page.print("  0 s {} {}\n", sketchOf(tree.totals, tree.peak->bytes),
-               formatDuration(tree.totals.back().time));
+    // What has left a rolling window must not look like no memory.
+    const bool hasMoved =
+        std::ranges::count(tree.reader->streams(), Beginning::Baseline, &StreamInfo::beginning) != 0;
+    const Nanoseconds from = hasMoved ? tree.totals.front().time : Nanoseconds{};
+    page.print("  {} {} {}\n", hasMoved ? formatDuration(from) : "0 s",
+               sketchOf(tree.totals, from, tree.peak->bytes), formatDuration(tree.totals.back().time));
     if (tree.limit)
         page.print("  The peak is {} of the control group's limit, {}.\n",
                    percent(tree.peak->bytes, *tree.limit), limit);

@@ -183,7 +183,9 @@ public:
 
     void healthy() {
         const std::optional<Rise> rise = facts_.beyondChance(riseOf(liveCourse(heap_, facts_.at), facts_.at));
-        if (rise) {
+        if (rise && rise->levelFor < milliseconds(500) && heap_.stream().beginning == Beginning::Baseline) {
+            say("Live data is rising at the moment.");
+        } else if (rise) {
             say("Live data rose until {}, and has been level for the {} since.",
                 describeInstant(heap_, rise->reached), formatDuration(rise->levelFor));
         } else {

@@ -49,14 +49,10 @@ PointTaker::PointTaker(const TraceReader& reader, const StreamInfo& stream)
             for (const BaselineBlock& block :
                  part.subspan(done, std::min(kEventsAtATime, part.size() - done)))
                 some.push_back(LiveBlock::inheritedFrom(block));
-            add(some);
+            blocks_.insert(some);
+            ranges_.addBaseline(some);
         }
     });
-}
-
-void PointTaker::add(std::span<const LiveBlock> blocks) {
-    blocks_.insert(blocks);
-    ranges_.addBaseline(blocks);
 }
 
 void PointTaker::apply(const Note& note) {
@@ -70,19 +66,27 @@ void PointTaker::applyEvents(std::span<const Event> events) {
     std::vector<Address> ended;
     for (const Pairing::Lookup lookup : pairing_.lookups) ended.push_back(pairing_.addressOf(lookup));
     blocks_.erase(ended);
-    std::vector<LiveBlock> survivors;
-    for (const uint32_t at : pairing_.survivors) survivors.push_back(LiveBlock::madeBy(events[at], {}));
-    add(survivors);
+    std::vector<LiveBlock> made;
+    for (const uint32_t at : pairing_.survivors) made.push_back(LiveBlock::madeBy(events[at], {}));
+    blocks_.insert(made);
+    // A block that was soon freed has made its pages the heap's all the same.
+    made.clear();
+    for (const uint32_t at : pairing_.allocations) made.push_back(LiveBlock::madeBy(events[at], {}));
+    ranges_.addBaseline(made);
 }
 
 void PointTaker::advanceTo(Instant instant) {
     const std::vector<SegmentInfo>& segments = reader_.segments(stream_.id);
     for (;;) {
-        const EventNumber end = std::min({instant.event, segment_.info.end(), reached_ + kEventsAtATime});
-        // The notes go first: an unmap must not undo the pages of a later block.
+        EventNumber end = std::min({instant.event, segment_.info.end(), reached_ + kEventsAtATime});
         for (; nextNote_ < segment_.notes.size(); ++nextNote_) {
             const Note& note = segment_.notes[nextNote_];
             if (note.event > end || Instant{note.event, note.time} > instant) break;
+            // An unmap must come between the blocks before it and those after it.
+            if (note.event > reached_ && (note.kind == NoteKind::Unmap || note.kind == NoteKind::OwnMap)) {
+                end = note.event;
+                break;
+            }
             apply(note);
         }
         if (reached_ < end) {

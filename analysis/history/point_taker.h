@@ -22,7 +22,6 @@ public:
     HistoryPoint take(Nanoseconds time, const std::optional<PageSample>& sample, size_t mostSources) const;
 
 private:
-    void add(std::span<const LiveBlock> blocks);
     void applyEvents(std::span<const Event> events);
     void apply(const Note& note);
 

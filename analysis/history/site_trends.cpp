@@ -2,13 +2,27 @@
 
 #include <cmath>
 
+#include "analysis/base/region_spread.h"
 #include "analysis/history/point_rows.h"
 #include "analysis/sites/pinning.h"
+#include "formats/properties.h"
 
 namespace heapscape::analysis {
 
 std::vector<SiteCost> sitesAt(const Sites& sites, const HistoryPoint& point) {
-    return bySite(sites, answerOf(point.sources));
+    std::vector<SiteCost> ranked = bySite(sites, answerOf(point.sources));
+    for (SiteCost& each : ranked) {
+        const double ofRegions = widestMarginOfRegions(sites.heap().stream(), each.cost.bytes);
+        each.margin = std::hypot(each.margin, ofRegions);
+        each.estimated |= ofRegions != 0;
+    }
+    return ranked;
+}
+
+// It is widest if the bytes fill whole regions, each of which is drawn or not.
+double widestMarginOfRegions(const StreamInfo& stream, double bytes) {
+    const auto others = static_cast<double>(property::regionSample(stream.properties).oneIn() - 1);
+    return kQuantile * std::sqrt(bytes * others * real(RegionSample::kRegion));
 }
 
 std::vector<SiteTrend> siteTrends(const Sites& sites, const WholeRun& run, Nanoseconds from,
@@ -27,7 +41,6 @@ std::vector<SiteTrend> siteTrends(const Sites& sites, const WholeRun& run, Nanos
     }
 
     std::map<SiteId, SiteTrend> trends;
-    std::map<SiteId, double> firstMargins;
     for (size_t i = 0; i < rankings.size(); ++i) {
         const bool isLast = i + 1 == rankings.size();
         for (const SiteCost& each : rankings[i]) {
@@ -37,7 +50,6 @@ std::vector<SiteTrend> siteTrends(const Sites& sites, const WholeRun& run, Nanos
             if (trend.amounts.empty()) trend.amounts = nothing;
             trend.amounts[i].amount = wholeBytes(each.cost.bytes);
             trend.last = isLast ? each : SiteCost{each.site, each.heaviest, {}, each.estimated};
-            if (i == 0) firstMargins[each.site] = each.margin;
         }
     }
 
@@ -46,8 +58,9 @@ std::vector<SiteTrend> siteTrends(const Sites& sites, const WholeRun& run, Nanos
     std::vector<SiteTrend> ranked;
     for (auto& [site, trend] : trends) {
         trend.rate = rateOf(trend.amounts);
-        const double ofGain =
-            std::sqrt(std::abs(std::pow(trend.last.margin, 2) - std::pow(firstMargins[site], 2)));
+        // A variance is in proportion to the bytes.
+        const double gain = std::abs(trend.rate.bytesPerHour) * hours;
+        const double ofGain = trend.last.margin * std::sqrt(gain / std::max(trend.last.cost.bytes, 1.0));
         if (hours > 0) trend.rate.margin = std::hypot(trend.rate.margin, ofGain / hours);
         ranked.push_back(std::move(trend));
     }

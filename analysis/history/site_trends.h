@@ -10,6 +10,8 @@ namespace heapscape::analysis {
 
 // Most bytes first.
 std::vector<SiteCost> sitesAt(const Sites& sites, const HistoryPoint& point);
+// A point does not say how its bytes lay among sampled regions, so this is the most that their margin can be.
+double widestMarginOfRegions(const StreamInfo& stream, double bytes);
 
 struct SiteTrend {
     SiteCost last;  // at the last point; 0 bytes if it has none there

@@ -56,9 +56,9 @@ public:
         if (risen() < real(least) || !isEvenEnough() || !isNewGround()) return std::nullopt;
         const Amounts judged(parts_[first()].begin(), parts_.back().end());
         const Rate rate = rateOf(judged);
-        if (rate.bytesPerHour <= 0 || risen() < kLeastSignificance * errorOfFloors(rate)) return std::nullopt;
-        const Rate late = rateOf(parts_.back());
-        if (late.bytesPerHour + late.margin < rate.bytesPerHour / 3) return std::nullopt;
+        const double error = errorOfFloors(rate);
+        if (rate.bytesPerHour <= 0 || risen() < kLeastSignificance * error) return std::nullopt;
+        if (isLevellingOff(error) || hasStopped(rate)) return std::nullopt;
         return SlowRise{judged.front().time, wholeBytes(floorOf(first())), rate};
     }
 
@@ -73,11 +73,32 @@ private:
     bool isEvenEnough() const {
         const std::array gains = {gainAfter(first()), gainAfter(first() + 1), gainAfter(first() + 2)};
         const auto [least, most] = std::ranges::minmax(gains);
-        const bool isLevellingOff = gains[2] < gains[1] && gains[1] < gains[0] && gains[2] < gains[0] / 2;
-        if (isLevellingOff) return false;
         const double share = risen() / floorOf(parts_.size() - 1);
         if (share >= 0.1) return least >= risen() / 8;
         return least >= most * (share >= 0.02 ? 0.5 : 0.75) && gainAfter(first() - 1) >= least / 2;
+    }
+
+    // As a cache does that is nearly full.
+    bool isLevellingOff(double error) const {
+        const double early = gainAfter(first());
+        const double late = gainAfter(first() + 2);
+        const double middle = gainAfter(first() + 1);
+        const bool slowsThroughout = late < middle && middle < early && 0.85 * early < gainAfter(first() - 1);
+        if (slowsThroughout && late < early / 2 && early - late > 3 * error) return true;
+        // A small piece of a curve looks straight, so it is held against the piece before it.
+        const size_t before = first() - 3;
+        return first() > 3 && parts_[before].size() >= 2 &&
+               floorOf(first()) - floorOf(before) > 1.1 * risen();
+    }
+
+    // A swing can hide the rise from the slope, and chance from the floors of so few readings.
+    bool hasStopped(Rate rate) const {
+        const Amounts last = parts_.back();
+        const Rate late = rateOf(last);
+        const double gain =
+            levelled(last.subspan(last.size() / 2), 0)[0] - levelled(last.first(last.size() / 2), 0)[0];
+        return late.bytesPerHour + late.margin < rate.bytesPerHour / 3 &&
+               gain < rate.over(last.back().time - last.front().time) / 6;
     }
 
     bool isNewGround() const {

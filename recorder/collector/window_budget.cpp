@@ -22,6 +22,8 @@ constexpr uint64_t kUsualDropShare = 4;
 constexpr uint64_t kCrowdingShare = 4;
 // The advised limit is at least this many times the baselines, which lets them grow by half.
 constexpr uint64_t kAdvisedMultiple = 6;
+// Between moves, at least this share of the baselines' size is recorded.
+constexpr uint64_t kLeastSpacingShare = 2;
 constexpr uint64_t kLargestLog = 4 << 20;
 
 uint64_t leftOf(uint64_t whole, uint64_t taken) {
@@ -56,10 +58,13 @@ uint64_t WindowBudget::room() const {
     return leftOf(limit_, 2 * raw(last_.baselines) + raw(log()) + margin());
 }
 
-// From the start of one move to that of the next, at least as much is recorded as the baselines take.
+uint64_t WindowBudget::spacing() const {
+    return raw(last_.baselines) / kLeastSpacingShare;
+}
+
+// Moves are spaced from the start of one to that of the next.
 uint64_t WindowBudget::dueAt() const {
-    const uint64_t rest =
-        std::max(limit_ / kLeastRestShare, leftOf(raw(last_.baselines), raw(last_.recordedMeanwhile)));
+    const uint64_t rest = std::max(limit_ / kLeastRestShare, leftOf(spacing(), raw(last_.recordedMeanwhile)));
     return std::max(raw(last_.baselines) + room(), raw(last_.usedAfter) + rest);
 }
 
@@ -72,14 +77,14 @@ std::optional<double> WindowBudget::fractionToLeave(uint64_t events, Bytes used)
 
 std::optional<double> WindowBudget::dueMove(Bytes used) const {
     if (raw(used) < dueAt()) return std::nullopt;
-    return fractionToLeave(leftOf(room(), std::max(limit_ / kUsualDropShare, raw(last_.baselines))), used);
+    return fractionToLeave(leftOf(room(), std::max(limit_ / kUsualDropShare, spacing())), used);
 }
 
 std::optional<double> WindowBudget::lastMove(Bytes used) const {
     if (raw(used) <= limit_) return std::nullopt;
-    // No move can meet the limit then, so it is not worth an extra one.
-    if (raw(last_.baselines) >= limit_) return dueMove(used);
-    return fractionToLeave(leftOf(limit_, raw(last_.baselines) + limit_ / kUsualDropShare), used);
+    // A crowded window has passed its limit all along, and is not robbed of its few events to meet it now.
+    const uint64_t events = leftOf(limit_, raw(last_.baselines) + limit_ / kUsualDropShare);
+    return fractionToLeave(std::max(events, spacing()), used);
 }
 
 void WindowBudget::moved(const Move& move) {
@@ -91,7 +96,8 @@ std::optional<std::string> WindowBudget::warning() const {
     if (largestBaselines_ <= limit_ / kCrowdingShare) return std::nullopt;
     return fmt::format(
         "The list of live blocks took up to {} of a rolling window of {}, so few events were kept, and the "
-        "trace may have passed that size. Record with --keep {} or more.",
+        "trace may have passed that size. Record with --keep {} or more, or list fewer blocks with "
+        "--regions.",
         formatBytes(Bytes{largestBaselines_}), formatBytes(Bytes{limit_}), asKeepArgument(advisedLimit()));
 }
 

@@ -47,6 +47,7 @@ private:
     uint64_t advisedLimit() const;
     uint64_t margin() const;
     uint64_t room() const;
+    uint64_t spacing() const;
     uint64_t dueAt() const;
     std::optional<double> fractionToLeave(uint64_t events, Bytes used) const;
 

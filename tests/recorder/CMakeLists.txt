@@ -1,5 +1,5 @@
 add_subdirectory(programs)
 add_subdirectory(rings)
-heapscape_tests(recorder_tests heapscape_recorder)
+heapscape_tests(recorder_tests heapscape_recorder nlohmann_json::nlohmann_json)
 heapscape_expose(recorder_tests PRIVATE recorder/shim)
 add_dependencies(recorder_tests heapscape hsmalloc hsmalloc-instrumented recorded_programs rings_under_tsan)

@@ -273,7 +273,8 @@ TEST(WindowBudgets, MeetTheLimitOrWarn) {
         EXPECT_EQ(run.warning.has_value(), baselines > 64) << baselines;
         EXPECT_TRUE(run.warning || run.mostOnDisk <= 256) << baselines;
         EXPECT_GE(run.leastHistory, 32) << baselines;
-        EXPECT_LE(run.moves * baselines, 10'000) << baselines;
+        EXPECT_LE(run.moves * baselines, 2 * 10'000) << baselines;
+        EXPECT_TRUE(run.mostOnDisk <= std::max<uint64_t>(256, baselines * 5 / 2 + 256 / 4)) << baselines;
     }
 }
 

@@ -5,13 +5,14 @@
 // word on both.
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "analysis/base/wording.h"
 #include "analysis/explain/rules/rules.h"
 #include "analysis/explain/unseen.h"
 #include "analysis/history/point_rows.h"
 #include "analysis/history/site_trends.h"
 #include "analysis/sites/site_names.h"
-#include "formats/properties.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -78,11 +79,14 @@ private:
     }
 
     std::optional<SlowRise> riseOf(const AmountOfPoint& amountOf, Bytes least) const {
-        const std::optional<SlowRise> rise = slowRiseOf(amountsOf(working_, amountOf), least);
-        const auto isInRise = [&](const HistoryPoint& point) { return point.time >= rise->from; };
-        return rise && std::ranges::count_if(run_.history(), isInRise) >= kLeastRememberedPoints
-                   ? rise
-                   : std::nullopt;
+        std::optional<SlowRise> rise = slowRiseOf(amountsOf(working_, amountOf), least);
+        if (!rise) return std::nullopt;
+        const auto isInRise = [from = rise->from](const HistoryPoint& point) { return point.time >= from; };
+        if (std::ranges::count_if(run_.history(), isInRise) < kLeastRememberedPoints) return std::nullopt;
+        const double ofRegions =
+            widestMarginOfRegions(facts_.heap.stream(), rise->rate.over(lengthOf(*rise)));
+        rise->rate.margin = std::hypot(rise->rate.margin, ofRegions / Rate{1}.over(lengthOf(*rise)));
+        return rise;
     }
 
     std::optional<SlowRise> riseOf(Bytes HistoryPoint::Split::*part) const {
@@ -94,8 +98,7 @@ private:
 
     // Where regions were sampled, one of them stands for many, and a rise must rest on several.
     Bytes leastOfBlocks(Bytes least) const {
-        const RegionSample sample = property::regionSample(facts_.heap.stream().properties);
-        return std::max(least, Bytes{4 * sample.oneIn() * raw(RegionSample::kRegion)});
+        return std::max(least, Bytes{4 * facts_.heap.summary().sample.oneIn() * raw(RegionSample::kRegion)});
     }
 
     Nanoseconds lengthOf(const SlowRise& rise) const { return excess(working_.back().time, rise.from); }
@@ -122,24 +125,24 @@ private:
         std::erase_if(findings_, [&](const Finding& old) {
             return old.cause == finding.cause && (!old.origin || siteOf(old) == siteOf(finding));
         });
+        // A gain is known better than the heap that it is part of.
+        if (facts_.isSample() && finding.rate)
+            finding.margin = wholeBytes(real(finding.bytes) * std::min(finding.rate->margin / finding.rate->bytesPerHour, 1.0));
         findings_.push_back(std::move(finding));
     }
 
     void slowLeak(const SlowRise& rise) {
         const Bytes risen = wholeBytes(rise.rate.over(lengthOf(rise)));
         const StreamInfo& stream = facts_.heap.stream();
-        const Finding whole{
-            Cause::LiveGrowth,
-            std::min(risen, facts_.census->live),
-            true,
-            facts_.at,
-            {},
-            fmt::format("Live data is {}. {}", formatBytes(facts_.census->live), describe(rise)),
+        Finding whole{Cause::LiveGrowth, std::min(risen, facts_.census->live), true, facts_.at};
+        whole.explanation =
+            fmt::format("Live data is {}. {}", formatBytes(facts_.census->live), describe(rise));
+        whole.remedy =
             stream.lostAny()
-                ? "The frees of these blocks may be among the events that were lost: check whether "
-                  "that data is meant to grow, and give it a limit."
-                : "Look for a leak, or a cache without a limit. No allocator or setting will stop this.",
-            rise.rate};
+                ? "The frees of these blocks may be among the events that were lost: check "
+                  "whether that data is meant to grow, and give it a limit."
+                : "Look for a leak, or a cache without a limit. No allocator or setting will stop this.";
+        whole.rate = rise.rate;
         std::vector<SiteTrend> trends =
             siteTrends(facts_.sites, run_, rise.from,
                        working_.size() == run_.points.size() ? facts_.census.get() : nullptr);
@@ -186,8 +189,7 @@ private:
         };
         if (swings < 2 || std::erase_if(findings_, isOfBlocks) == 0) return;
         remarks_.push_back(
-            fmt::format("Live data rises within the window, but the history has {} like this, and it fell "
-                        "again each time.",
+            fmt::format("The history has {} like that of the window, and live data fell again each time.",
                         counted(swings, "rise")));
     }
 
