@@ -127,7 +127,8 @@ private:
         });
         // A gain is known better than the heap that it is part of.
         if (facts_.isSample() && finding.rate)
-            finding.margin = wholeBytes(real(finding.bytes) * std::min(finding.rate->margin / finding.rate->bytesPerHour, 1.0));
+            finding.margin = wholeBytes(real(finding.bytes) *
+                                        std::min(finding.rate->margin / finding.rate->bytesPerHour, 1.0));
         findings_.push_back(std::move(finding));
     }
 
