@@ -210,7 +210,7 @@ TEST_F(DaysOfRecording, ShowMappingsThatPileUp) {
     EXPECT_EQ(json["findings"][0]["function"], "open_segment");
     EXPECT_NEAR(json["findings"][0]["bytes_per_hour"], kStepsPerHour * (32 << 10), 100);
     EXPECT_THAT(ask("select distinct site, kind, resident_bytes / mappings from history_mappings"),
-                HasSubstr("\nopen_segment,private,32768"));
+                HasSubstr(R"("open_segment","private",32768)"));
 }
 
 TEST_F(DaysOfRecording, NameTheWorkerThatLeaks) {
