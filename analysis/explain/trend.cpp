@@ -145,13 +145,14 @@ bool isLevel(const Rise& rise, Instant at, Nanoseconds least) {
 // A parent that starts its workers, and then only waits for them, has finished loading.
 bool hasWorkers(const Heap& heap, Instant from, Instant to) {
     constexpr uint64_t kLeastCalls = 100;
+    const bool isSample = !heap.summary().sample.isWhole();  // which may lack all of a worker's calls
     // The end of a rise is known only roughly.
     const Nanoseconds loaded = from.time - Nanoseconds{raw(timeBetween(heap.summary().begin, from)) / 2};
     return std::ranges::any_of(heap.reader().streams(), [&](const StreamInfo& child) {
         const Nanoseconds common =
             excess(std::min(child.endTime, to.time), std::max(child.startTime, from.time));
         return child.parent == heap.stream().id && child.beginning == Beginning::Forked &&
-               child.startTime >= loaded && child.events() * heap.summary().sample.oneIn() >= kLeastCalls &&
+               child.startTime >= loaded && (isSample || child.events() >= kLeastCalls) &&
                raw(common) >= raw(timeBetween(from, to)) / 2;
     });
 }

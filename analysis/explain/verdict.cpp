@@ -17,9 +17,16 @@
 namespace heapscape::analysis {
 namespace {
 
+// A sample cannot tell a rest from steady work in regions that it lacks.
+bool mayHaveStoppedGrowing(const Facts& facts) {
+    const std::optional<Rise> rise = facts.isSample() ? growthAt(facts.heap, facts.at) : std::nullopt;
+    return rise && rise->isResting;
+}
+
 // What grows will do more harm than it has. Where the live data is most of the memory, its growth is the
 // trouble however slow it is.
 double harmOf(const Finding& finding, const Facts& facts) {
+    if (finding.cause == Cause::LiveGrowth && mayHaveStoppedGrowing(facts)) return real(finding.bytes);
     const double harm = real(finding.bytes) * (finding.growing ? 2 : 1);
     if (finding.cause == Cause::Burst) return 2 * harm;
     if (finding.cause != Cause::LiveGrowth || !facts.measured) return harm;

@@ -55,7 +55,7 @@ std::optional<std::string> aboutSampleSize(const Summary& summary, const Timelin
     const uint64_t oneIn = heap == Bytes{} ? 1 : rateThatWouldDo(summary.sample, share(margin, heap));
     return fmt::format(
         "The heap is too small for a sample of {}: figures may be off by {}, of {} at most. {}",
-        nameOfSample(summary.sample), formatBytes(margin), formatBytes(heap),
+        nameOfSample(summary.sample), formatBytes(std::min(margin, heap)), formatBytes(heap),
         oneIn > 1 ? fmt::format("Record with --regions {}.", oneIn)
                   : "Record with --regions 1, which keeps every block.");
 }

@@ -232,6 +232,34 @@ TEST(Regions, TellsALeakFromTheWanderingOfItsEstimate) {
     }
 }
 
+// After a load, all the work is in one region. A sample without it sees a rise and then a rest.
+TEST(Regions, WorkInAHotRegionThatWasMissedDoesNotPutGrowthFirst) {
+    BumpHeap heap({.stacks = StackMode::All});
+    const uint64_t hot = heap.place(100, heap.builder.from({"reply"}));
+    for (int i = 0; heap.size() < 96 * kMebibyte; ++i) {
+        heap.place(1500, heap.builder.from({"kept"}));
+        heap.builder.release(heap.place(2500, heap.builder.from({"passing"})));
+        if (i % 100 == 0) heap.builder.idle(milliseconds(20));
+    }
+    for (int request = 0; request < 2000; ++request) {
+        heap.builder.release(hot);
+        heap.builder.allocate(hot, 100, heap.builder.from({"reply"}));
+        heap.builder.idle(milliseconds(3));
+    }
+    const Heap whole = heap.finish();
+    ASSERT_EQ(judge(Sites(whole), {}, kQuiet).findings.size(), 1);
+    int doubts = 0;
+    for (uint64_t seed = 1; seed <= 6; ++seed) {
+        const Heap sample = heap.sampled(4, seed);
+        const std::vector<Finding> findings = judge(Sites(sample), {}, kQuiet).findings;
+        EXPECT_EQ(findings.at(0).cause, Cause::PinnedHoles);
+        if (findings.size() == 1) continue;
+        ++doubts;
+        EXPECT_THAT(findings[1].explanation, HasSubstr("worked on in other regions"));
+    }
+    EXPECT_GT(doubts, 0);
+}
+
 TEST(Regions, ASmallHeapGetsAWarningWithARateThatDoes) {
     BumpHeap heap({.stacks = StackMode::All});
     while (heap.size() < 64 * kMebibyte) heap.place(8000, heap.builder.from({"row"}));

@@ -214,8 +214,10 @@ private:
             "in {}.",
             formatBytes(mover.size), finding.origin ? " from " + facts_.describe(*finding.origin) : "",
             formatBytes(finding.bytes), counted(sizesByArena(*kept).size(), "arena"));
+        // A bound is high because of the tops of arenas, which a trim leaves if they really are tops.
+        const bool mayTrim = !facts_.residency().trim.upperBound;
         finding.remedy = firstOf({setting(Purpose::FixMmapThreshold, "stops the thresholds from moving"),
-                                  trimming("Or call", finding.bytes)});
+                                  mayTrim ? trimming("Or call", finding.bytes) : ""});
     }
 
     // The pages are spread over arenas, none of which has most of them.
