@@ -170,8 +170,8 @@ private:
             for (const IdleSpan& span : *account_.tables) sum += span.bytes();
         }
         parts.retained += excess(heap, sum);
-        Bytes& largest = *std::ranges::max({&parts.live, &parts.padding, &parts.holes, &parts.retained}, {},
-                                           [](const Bytes* part) { return *part; });
+        Bytes& largest = *std::max({&parts.live, &parts.padding, &parts.holes, &parts.retained},
+                                   [](const Bytes* a, const Bytes* b) { return *a < *b; });
         largest = excess(largest, excess(sum, heap));
     }
 

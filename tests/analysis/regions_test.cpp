@@ -241,10 +241,10 @@ TEST(Regions, WorkInAHotRegionThatWasMissedDoesNotPutGrowthFirst) {
         heap.builder.release(heap.place(2500, heap.builder.from({"passing"})));
         if (i % 100 == 0) heap.builder.idle(milliseconds(20));
     }
-    for (int request = 0; request < 2000; ++request) {
+    for (int request = 0; request < 20'000; ++request) {
         heap.builder.release(hot);
         heap.builder.allocate(hot, 100, heap.builder.from({"reply"}));
-        heap.builder.idle(milliseconds(3));
+        if (request % 10 == 0) heap.builder.idle(milliseconds(3));
     }
     const Heap whole = heap.finish();
     ASSERT_EQ(judge(Sites(whole), {}, kQuiet).findings.size(), 1);
