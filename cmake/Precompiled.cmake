@@ -41,7 +41,7 @@ endfunction()
 heapscape_header_set(optimised)
 heapscape_header_set(unoptimised OPTIONS -O0)
 if(Qt6_FOUND)
-    heapscape_header_set(widgets OPTIONS -O0 LIBRARIES Qt6::Widgets HEADERS <QPainter> <QWidget> <QApplication> <QLabel>
+    heapscape_header_set(widgets OPTIONS -O0 -DQT_NO_KEYWORDS LIBRARIES Qt6::Widgets HEADERS <QPainter> <QWidget> <QApplication> <QLabel>
         <QBoxLayout> <QMouseEvent> <QTimer> <QAbstractItemView>)
     heapscape_header_set(painting OPTIONS -O1 LIBRARIES Qt6::Gui HEADERS <QPainter> <QImage> <QPainterPath>)
 endif()

@@ -4,21 +4,16 @@
 #include <unistd.h>
 
 #include <QApplication>
-#include <QBuffer>
 #include <QElapsedTimer>
 #include <QIcon>
 #include <QSettings>
 #include <QSocketNotifier>
 #include <csignal>
-#include <cstring>
-#include <fstream>
 
-#include "analysis/explain/report.h"
 #include "formats/error.h"
-#include "formats/output_file.h"
 #include "formats/text.h"
-#include "viewer/paint/figure.h"
-#include "viewer/paint/labels.h"
+#include "viewer/paint/output.h"
+#include "viewer/paint/web_page.h"
 #include "viewer/ui/main_window.h"
 
 namespace heapscape::viewer {
@@ -85,22 +80,6 @@ QString heapscapePath() {
     return QCoreApplication::applicationDirPath() + "/heapscape";
 }
 
-void publish(OutputFile& output, const QByteArray& bytes) {
-    std::ofstream file(output.draft(), std::ios::binary);
-    file.write(bytes.data(), bytes.size());
-    file.close();
-    if (!file) throw Error(output.destination(), std::strerror(errno), "write it somewhere else");
-    output.publish();
-}
-
-QByteArray pngOf(const QImage& image) {
-    QBuffer buffer;
-    // For PNG this only picks zlib's fastest level; the default was a sixth of a small trace's time.
-    constexpr int kQuickCompression = 80;
-    if (!image.save(&buffer, "PNG", kQuickCompression)) throw std::bad_alloc();
-    return buffer.data();
-}
-
 analysis::Progress::Listener progressLine() {
     if (isatty(STDERR_FILENO) == 0) return {};
     QElapsedTimer quiet;
@@ -163,13 +142,9 @@ int graph(const Arguments& arguments) {
         subjects, {arguments.size(), theme, arguments.colouring(), arguments.has("no-legend")}, progress);
     if (isatty(STDERR_FILENO) != 0) std::fputs("\33[K", stderr);
 
-    std::vector<QString> reports;
     const std::string format = arguments.text("format");
-    for (size_t index = 0; format == "html" && index < maps.size(); ++index)
-        reports.push_back(
-            QString::fromStdString(reportText(assembleReport(maps[index]->sites(), {}, progress))));
     OutputFile output(arguments.text("output"), arguments.overwrite());
-    publish(output, format == "html"  ? webPage(titleOf(*maps.front()), figure, reports, theme)
+    publish(output, format == "html"  ? webPage(subjects, figure, theme, nullptr, progress)
                     : format == "svg" ? figure.svg()
                                       : pngOf(figure.image()));
     return 0;
@@ -203,6 +178,7 @@ int view(const Arguments& arguments) {
     session.setColouring(arguments.colouring());
     if (arguments.has("file")) session.open(arguments.sources(), arguments.text("at"), arguments.across());
     MainWindow window(session, heapscapePath(), settings ? &*settings : nullptr);
+    if (!settings) window.resize(MainWindow::kUsualSize);
     if (!arguments.size().isEmpty()) window.resize(arguments.size());
     if (settings) {
         closeOnSignals(window);

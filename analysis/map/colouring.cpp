@@ -70,23 +70,6 @@ Classifier bySize() {
     return classifier;
 }
 
-std::vector<analysis::SiteId> mainSites(const analysis::Sites& sites, Instant at,
-                                        const analysis::Progress& progress) {
-    std::map<analysis::SiteId, double> weights;
-    for (const auto measure : {analysis::Measure::Live, analysis::Measure::Pinned}) {
-        for (const analysis::SiteCost& cost :
-             bySite(sites, ask(sites, {.measure = measure, .to = at}, progress))) {
-            if (cost.site.frame != FrameId::None && !sites.isWrapper(cost.site))
-                weights[cost.site] += cost.cost.bytes;
-        }
-    }
-    std::vector<analysis::SiteId> main;
-    for (const auto& weight : weights) main.push_back(weight.first);
-    std::stable_sort(main.begin(), main.end(), [&](auto a, auto b) { return weights[a] > weights[b]; });
-    main.resize(std::min(main.size(), kHues));
-    return main;
-}
-
 Classifier bySite(const analysis::Sites& sites, Instant at, const analysis::Progress& progress) {
     const std::vector<analysis::SiteId> main = mainSites(sites, at, progress);
     Classifier classifier;
@@ -121,6 +104,23 @@ Classifier bySite(const analysis::Sites& sites, Instant at, const analysis::Prog
 }
 
 }  // namespace
+
+std::vector<analysis::SiteId> mainSites(const analysis::Sites& sites, Instant at,
+                                        const analysis::Progress& progress) {
+    std::map<analysis::SiteId, double> weights;
+    for (const auto measure : {analysis::Measure::Live, analysis::Measure::Pinned}) {
+        for (const analysis::SiteCost& cost :
+             bySite(sites, ask(sites, {.measure = measure, .to = at}, progress))) {
+            if (cost.site.frame != FrameId::None && !sites.isWrapper(cost.site))
+                weights[cost.site] += cost.cost.bytes;
+        }
+    }
+    std::vector<analysis::SiteId> main;
+    for (const auto& weight : weights) main.push_back(weight.first);
+    std::stable_sort(main.begin(), main.end(), [&](auto a, auto b) { return weights[a] > weights[b]; });
+    main.resize(std::min(main.size(), kHues));
+    return main;
+}
 
 Classifier classifierFor(const HeapMap& map, Colouring colouring, Instant at,
                          const analysis::Progress& progress) {

@@ -46,7 +46,11 @@ struct Classifier {
     bool needsBlocks() const { return colouring > Colouring::Residency || lights; }
 };
 
-// Colouring::Site names the sites that hold and pin most at `at`, which costs a census.
+// Those that hold and pin most at `at`, in the order of their hues. It costs a census.
+std::vector<analysis::SiteId> mainSites(const analysis::Sites& sites, Instant at,
+                                        const analysis::Progress& progress);
+
+// Colouring::Site names the mainSites(). A block without a stack takes the likeliest of them.
 Classifier classifierFor(const HeapMap& map, Colouring colouring, Instant at,
                          const analysis::Progress& progress);
 

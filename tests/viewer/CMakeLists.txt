@@ -1,6 +1,6 @@
 find_package(Qt6 REQUIRED COMPONENTS Test)
 heapscape_tests(viewer-tests heapscape_ui Qt6::Test)
-add_dependencies(viewer-tests heapscape heapscape-viewer)
+add_dependencies(viewer-tests heapscape heapscape-viewer hsmalloc hsslab)
 
 # The window's tests need no display. One of them runs on a real X server as well.
 find_program(XVFB_RUN xvfb-run)

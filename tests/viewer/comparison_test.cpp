@@ -1,10 +1,7 @@
 // Two traces side by side.
-#include <QAction>
-#include <QInputDialog>
 #include <QMimeData>
 
-#include "tests/viewer/window.h"
-#include "viewer/paint/labels.h"
+#include "tests/viewer/service.h"
 
 namespace heapscape::viewer {
 namespace {
@@ -19,7 +16,7 @@ TEST_F(Window, DroppingTwoTracesComparesThemOnOneScale) {
     QCoreApplication::sendEvent(&*window_, &enter);
     QCoreApplication::sendEvent(&*window_, &drop);
     settle();
-    EXPECT_SHOWS(table("comparison"), "    live\t4.06 MiB\t5.00 MiB\t+960 KiB");
+    EXPECT_SHOWS(table("comparison"), "    live\t4.06 MiB\t5.00 MiB\t+960 KiB\t+23%");
     EXPECT_SHOWS(table("differences"), "keep_session");
     EXPECT_SHOWS(words("warnings"), "B: The trace is cut off");
     wheel(at(3000, kSparse), 2);
@@ -32,8 +29,10 @@ TEST_F(Window, DroppingTwoTracesComparesThemOnOneScale) {
 TEST_F(Window, AComparisonLeavesWhatATraceCannotTellBlank) {
     testing::writeRandomHeap(scratch_ / "random.heapscape", 100, 1);
     open({{story_}, {scratch_ / "random.heapscape"}});
-    EXPECT_SHOWS(table("comparison"), "resident heap, peak\t8.00 MiB\t–\t–\n");
-    EXPECT_SHOWS(table("comparison"), "mmap\t–\t–\t–\n");
+    EXPECT_SHOWS(table("comparison"), "heap at the peak\t8.00 MiB\t–\t–\t–\n");
+    EXPECT_SHOWS(table("comparison"), "mmap\t–\t–\t–\t–\n");
+    EXPECT_EQ(words("verdictKind"), "no winner");
+    EXPECT_SHOWS(words("verdict"), "cannot be compared");
 }
 
 TEST_F(Window, DifferencesFollowTheCursorPastTheEndOfTheShorterTrace) {
@@ -48,22 +47,27 @@ TEST_F(Window, DifferencesFollowTheCursorPastTheEndOfTheShorterTrace) {
     EXPECT_SHOWS(table("differences"), "make_request");
 }
 
-TEST_F(Window, CompareWithReplaysOnAnotherAllocator) {
-    open({{story_}});
-    window_->findChild<QAction*>("A replay with settings…")->trigger();
-    the<QInputDialog>("allocatorDialog").setTextValue("nomalloc");
-    QTest::keyClick(&the("allocatorDialog"), Qt::Key_Return);
-    waitFor([&] { return !words("message").isEmpty(); });
-    EXPECT_SHOWS(words("message"), "nomalloc");
-
-    window_->findChild<QAction*>("A replay on glibc")->trigger();
-    waitFor([&] { return the("map1").isVisible() || !words("message").isEmpty(); });
-    settle();
-    EXPECT_EQ(words("message"), "");
-    EXPECT_SHOWS(titleOf(*session_->traces()[1].map), "replayed on glibc");
-    EXPECT_SHOWS(table("comparison"), "allocations\t5,120\t5,120\t0\n");
-    EXPECT_SHOWS(table("differences"), "keep_session");
-    EXPECT_EQ(the<MapView>("map1").sharpPicture()->raster.view, map().sharpPicture()->raster.view);
+TEST_F(Window, TheBannerNamesTheWinnerAndThePartThatExplainsIt) {
+    const auto write = [](analysis::TraceBuilder& trace, const char* allocator, uint64_t stride) {
+        trace.begin({.pid = 1, .allocator = allocator});
+        for (uint64_t block = 0; block < 1024; ++block) trace.allocate(kMebibyte + block * stride, 1024);
+        trace.sample({analysis::rangeAt(kMebibyte, 1024 * stride)});
+        trace.close();
+    };
+    analysis::TraceBuilder loose;
+    analysis::TraceBuilder tight;
+    write(loose, "loose", 4096);
+    write(tight, "<b>tight", 1024);
+    for (const bool swapped : {false, true}) {
+        open({{swapped ? tight.path : loose.path}, {swapped ? loose.path : tight.path}});
+        EXPECT_EQ(words("verdictKind"), "<b>tight wins");
+        EXPECT_SHOWS(words("verdict"), "<b>tight needs 75% less at the peak (1.00 MiB against 4.00 MiB)");
+        EXPECT_SHOWS(words("verdict"), "in holes (0 B against 3.00 MiB)");
+        EXPECT_SHOWS(words("verdict"), "Time in the allocator was not measured");
+        EXPECT_SHOWS(words("verdict"), "no interval");
+    }
+    EXPECT_SHOWS(legend("split0"), "B's heap 4.00 MiB");
+    EXPECT_SHOWS(legend("split1"), "A's heap 1.00 MiB");
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ TEST_F(Graph, SvgIsWellFormedAndKeepsTheTracesTextAsText) {
     while (!xml.atEnd())
         text += xml.readNext() == QXmlStreamReader::Characters ? xml.text().toString() + "|" : "";
     EXPECT_FALSE(xml.hasError()) << xml.errorString().toStdString();
-    for (const char* part : {"story<&> on example|", "address ↑", "0x7f0000000000", "keep_session:3", "drain",
+    for (const char* part : {"story<&> on example|", "address ↑", "arena 1 +1 MiB", "keep_session:3", "drain",
                              "arena 1", "holes"}) {
         EXPECT_GE(text.count(part), 2) << part;
     }

@@ -38,6 +38,36 @@ TEST_F(Window, ItFollowsARecordingAndOffersItsProcesses) {
     waitFor([&] { return window_->windowTitle().startsWith("child"); });
 }
 
+TEST_F(Window, FollowingKeepsTheSelectionAndTellsOfARise) {
+    TraceWriter trace(scratch_ / "live.heapscape", Overwrite::No, TraceWriter::Mode::Live);
+    StreamWriter stream({.id = StreamId{1}, .pid = 7}, trace);
+    uint64_t now = 0;
+    const auto grow = [&](uint64_t address, uint64_t ticks) {
+        stream.add({.size = Bytes{1 << 20}, .returned = Address{address}});
+        for (uint64_t tick = 0; tick < ticks; ++tick) {
+            stream.add({.released = Address{8}, .op = Op::Free});
+            stream.add(Note{.time = milliseconds(now += 100)});
+        }
+        stream.flush();
+        trace.commit();
+    };
+    grow(0x9000'0000, 100);
+    open({{scratch_ / "live.heapscape"}});
+    EXPECT_NE(words("verdictKind"), "rising");
+    click(map(), at(50, 500'000));
+    const QString selected = words("filter");
+    EXPECT_SHOWS(selected, "0x9007");
+    // Both lie below the selection, which so moves up the map.
+    grow(0x1000'0000, 0);
+    grow(0x2000'0000, 90);
+    waitFor([&] { return session_->map().heap().summary().events() == 193; });
+    settle();
+    EXPECT_EQ(words("filter"), selected);
+    EXPECT_EQ(words("siteSummary").left(29), "1 block, 1.00 MiB in the sele");
+    EXPECT_EQ(words("verdictKind"), "rising");
+    EXPECT_SHOWS(words("verdict"), "to 3.00 MiB");
+}
+
 TEST_F(Window, ItRecordsAProgramFromTheStartPage) {
     QTest::keyClicks(&the("command"), "/no/such/program");
     click(the("record"));
@@ -80,8 +110,9 @@ TEST_F(Window, ItRemembersItsLayoutAndRecentTraces) {
 
 TEST_F(Window, WhatTakesInputHasAName) {
     for (const char* name :
-         {"map0", "overview0", "split0", "arenaPlot0", "arenas", "pages", "sizes", "ages", "sites", "callers",
-          "flames", "source", "search", "measure", "colouring", "process", "command", "recent"}) {
+         {"map0",   "overview0", "split0", "arenaPlot0", "sitePlot0", "mappings0", "findings", "processes",
+          "calls",  "contest",   "arenas", "pages",      "sizes",     "ages",      "sites",    "callers",
+          "flames", "source",    "search", "measure",    "colouring", "process",   "command",  "recent"}) {
         EXPECT_FALSE(the(name).accessibleName().isEmpty()) << name;
     }
 }

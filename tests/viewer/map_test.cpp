@@ -39,14 +39,16 @@ TEST_F(Window, KeysMoveTheViewAndTheSheetListsThem) {
     press(Qt::Key_T);
     EXPECT_EQ(map().sharpPicture()->raster.view.across, map::Across::Time);
     press(Qt::Key_L);
-    EXPECT_EQ(map().grab().toImage().pixelColor(0, 0), Theme::make(false).window);
+    EXPECT_EQ(map().grab().toImage().pixelColor(4, 4), Theme::make(false).window);
     press(Qt::Key_Question);
     EXPECT_SHOWS(table("keys"), "Zoom in\tW");
 }
 
 TEST_F(Window, PixelsMatchANaivePainterAtSeveralZooms) {
     const auto blocks = testing::writeRandomHeap(scratch_ / "random.heapscape", 1500, 5);
+    window_->resize(1280, 900);
     open({{scratch_ / "random.heapscape"}});
+    the("firstHint").hide();
     const map::AddressAxis& axis = session_->map().addresses();
     const auto large =
         *std::max_element(blocks.begin(), blocks.end(), [](auto& a, auto& b) { return a.size < b.size; });
@@ -58,7 +60,7 @@ TEST_F(Window, PixelsMatchANaivePainterAtSeveralZooms) {
         const map::Rows& rows = map().sharpPicture()->raster.rows;
         int checked = 0;
         int wrong = 0;
-        for (int x = static_cast<int>(on.area.left()) + 90; x < on.area.right() - 5; x += 29) {
+        for (int x = static_cast<int>(on.area.left()) + 90; x < on.area.right() - 5; x += 13) {
             const auto instant = static_cast<uint64_t>(on.positionAt(x + 0.5)) + 1;
             for (int y = static_cast<int>(on.area.top()); y < on.area.bottom(); y += 5) {
                 const map::OffsetRange row = rows[rows.rowAt(static_cast<uint64_t>(on.offsetAt(y + 0.5)))];
@@ -80,6 +82,9 @@ TEST_F(Window, PixelsMatchANaivePainterAtSeveralZooms) {
 TEST_F(Window, HoveringTellsOfTheBlock) {
     open({{story_}});
     drag(map(), at(4000, kSparse + 60'000), at(8000, kSparse), Qt::ControlModifier);
+    EXPECT_NEAR(session_->view().width(), 4000, 30);
+    session_->setView({map::Across::Events, 4000, 8000, kSparse, kSparse + 30'000});
+    settle();
     move(map(), at(4500, kSparse + 4096 + 2560));
     settle();
     const QString card = map().accessibleDescription();
@@ -115,6 +120,7 @@ TEST_F(Window, AGapAndACutOffEndAreMarkedAndExplained) {
         trace.close();
     }
     open({{scratch_ / "torn.heapscape"}});
+    click(the("allWarnings"));
     EXPECT_SHOWS(words("warnings"), "cut off");
     EXPECT_SHOWS(words("warnings"), "1,234 events lost");
     const QImage shown = map().grab().toImage();

@@ -30,8 +30,8 @@ TEST_F(Window, TwoClicksLeadFromAStripeToALineOfCode) {
     const auto& source = the<QPlainTextEdit>("source");
     EXPECT_EQ(window_->childAt(source.mapTo(&*window_, source.rect().center())), source.viewport());
     EXPECT_SHOWS(source.textCursor().block().text(), "3  keep_session(); // <b>");
-    EXPECT_EQ(colourAt(kLate - 500, kSparse / 2), session_->theme().lit);
-    EXPECT_NE(colourAt(kLate - 500, kDense), session_->theme().lit);
+    EXPECT_GT(lightAt(kLate - 500, kSparse / 2), 0.35);
+    EXPECT_LT(lightAt(kLate - 500, kDense), 0.05);
 
     press(Qt::Key_Escape);
     EXPECT_EQ(words("filter"), "");
@@ -41,19 +41,19 @@ TEST_F(Window, TwoClicksLeadFromAStripeToALineOfCode) {
 
 TEST_F(Window, TheArenaTableFollowsTheCursorUnfoldsAndCopies) {
     open({{story_}});
-    EXPECT_SHOWS(table("arenas"), "arena 0\t64.0 KiB\t4.00 MiB\t2%\t1,024");
-    click(the("arenaPlot0"), {at(kStoryPages / 2.0, 0).x(), 40});
-    EXPECT_FALSE(table("arenas").contains("arena 0\t64"));
-    click(the("arenaPlot0"), {5000, 40});
+    EXPECT_SHOWS(table("arenas"), "arena 0\t3.94 MiB\t64.0 KiB\t2%\tworker\t4.00 MiB\t1,024");
+    click(the("split0"), {at(kStoryPages / 2.0, 0).x(), 40});
+    EXPECT_FALSE(table("arenas").contains("64.0 KiB"));
+    click(the("split0"), {5000, 40});
     clickRow("arenas", 0);
     QTest::keyClick(&the("arenas"), Qt::Key_Right);
     QTest::keyClick(&the("arenas"), Qt::Key_C, Qt::ControlModifier);
-    EXPECT_SHOWS(QGuiApplication::clipboard()->text(), "\n64 B\t64.0 KiB");
+    EXPECT_SHOWS(QGuiApplication::clipboard()->text(), "\n64 B\t3.94 MiB\t64.0 KiB");
 }
 
 TEST_F(Window, TheArenaTableLeavesWhatATraceCannotTellBlank) {
     open({{story_}});
-    EXPECT_SHOWS(table("arenas"), "2%\t1,024\t1\t0\t–\t–\n");
+    EXPECT_SHOWS(table("arenas"), "\t1,024\t0\t–\t–\n");
 
     {
         TraceWriter trace(scratch_ / "threadless.heapscape", Overwrite::No);
@@ -63,7 +63,7 @@ TEST_F(Window, TheArenaTableLeavesWhatATraceCannotTellBlank) {
         trace.close();
     }
     open({{scratch_ / "threadless.heapscape"}});
-    EXPECT_SHOWS(table("arenas"), "\t1\t–\t–\t0\t–\n");
+    EXPECT_SHOWS(table("arenas"), "\t–\t64 B\t–\t–\t–\t1\t–\t0\t–\n");
 }
 
 TEST_F(Window, TheBusiestSiteIsListedHoweverFewItsBytes) {
@@ -127,7 +127,7 @@ TEST_F(Window, TheTreeAndTheFlameGraphChooseSites) {
     QTest::keyClick(&the("callers"), Qt::Key_Right);
     EXPECT_SHOWS(table("callers"), "\nmain");
     press(Qt::Key_Escape);
-    the<QTabWidget>("siteViews").setCurrentIndex(2);
+    the<QTabWidget>("siteViews").setCurrentIndex(3);
     settle();
     click(the("flames"), {20, 42});
     EXPECT_SHOWS(words("filter"), "keep_session");
@@ -163,8 +163,8 @@ TEST_F(Window, BlocksWithNoStackThatMayMeetTheFilterAreToldApart) {
     QTest::keyClicks(&the("search"), "parse");
     settle();
     EXPECT_EQ(colourAt(3.5, 2048), session_->theme().lit);
-    EXPECT_EQ(colourAt(3.5, 4096 + 2048), session_->theme().perhapsLit());
-    EXPECT_NE(colourAt(3.5, 2 * 4096 + 2048), session_->theme().perhapsLit());
+    EXPECT_NEAR(lightAt(3.5, 4096 + 2048), 0.5, 0.05);
+    EXPECT_LT(lightAt(3.5, 2 * 4096 + 2048), 0.05);
     EXPECT_EQ(colourAt(3.5, 3 * 4096 + 2048), colourAt(3.5, 2 * 4096 + 2048));
     EXPECT_SHOWS(map().sharpPicture()->legend[1].name, "no stack");
     clickRow("sites", 0);

@@ -6,15 +6,23 @@
 #include <QtWidgets/qtestsupport_widgets.h>
 #include <gtest/gtest.h>
 
+#include <QAction>
 #include <QDockWidget>
+#include <QInputDialog>
 #include <QLabel>
 #include <QSettings>
+#include <QTextDocumentFragment>
 
 #include "tests/support/known_traces.h"
 #include "tests/support/process.h"
 #include "viewer/ui/main_window.h"
 #include "viewer/ui/map_view.h"
+#include "viewer/ui/plot_view.h"
 #include "viewer/ui/table.h"
+
+inline void PrintTo(const QString& text, std::ostream* out) {  // NOLINT(readability-identifier-naming)
+    *out << text.toStdString();
+}
 
 namespace heapscape::viewer {
 
@@ -75,7 +83,28 @@ protected:
     }
     MapView& map() { return the<MapView>("map0"); }
     QString table(const char* name) { return the<Table>(name).asText(); }
-    QString words(const char* name) { return the<QLabel>(name).text(); }
+    QString words(const char* name) {
+        const QLabel& label = the<QLabel>(name);
+        return label.textFormat() == Qt::RichText
+                   ? QTextDocumentFragment::fromHtml(label.text()).toPlainText()
+                   : label.text();
+    }
+    QString legend(const char* plot) {
+        QString items;
+        for (const LegendItem& item : the<PlotView>(plot).legend()) items += item.name + ";";
+        return items;
+    }
+    bool isInFront(const char* name) {
+        const QWidget& widget = the(name);
+        return widget.isAncestorOf(window_->childAt(widget.mapTo(&*window_, widget.rect().center())));
+    }
+    // From 0 for the map's background to 1 for its brightest light.
+    double lightAt(double position, double offset) {
+        const auto tint = [](const QColor& colour) {
+            return static_cast<double>(colour.green() - colour.red());
+        };
+        return tint(colourAt(position, offset)) / tint(session_->theme().lit);
+    }
     QPoint at(double position, double offset) {
         return QPointF(map().projection().x(position), map().projection().y(offset)).toPoint();
     }
@@ -109,6 +138,16 @@ protected:
         QWheelEvent event(point, map().mapToGlobal(point), {}, {0, 120 * notches}, {}, modifiers,
                           Qt::NoScrollPhase, false);
         QCoreApplication::sendEvent(&map(), &event);
+        settle();
+    }
+    void command(const char* name) {
+        window_->findChild<QAction*>(name)->trigger();
+        settle();
+    }
+    void answer(const char* dialog, const QString& text) {
+        auto* asked = window_->findChildren<QInputDialog*>(dialog).back();
+        asked->setTextValue(text);
+        QTest::keyClick(asked, Qt::Key_Return);
         settle();
     }
     void raise(const char* dock) {

@@ -40,6 +40,36 @@ QString tickLabel(const Viewport& view, double value, double step) {
     return view.to >= 1e9 ? inUnits(value, step, 1e9, " s") : inUnits(value, step, 1e6, " ms");
 }
 
+struct RegionTick {
+    map::Offset offset;
+    const map::Region* region;
+    uint64_t within;  // the bytes below it in all regions of that name, so an arena's pieces count on
+};
+
+std::vector<RegionTick> regionTicks(const map::AddressAxis& axis, map::OffsetRange shown, uint64_t step) {
+    std::vector<RegionTick> ticks;
+    std::map<std::string_view, uint64_t> sizes;
+    for (const map::Region& region : axis.regions()) {
+        if (region.offsets.begin >= shown.end) break;
+        uint64_t& size = sizes[region.name];
+        const uint64_t shift = region.offsets.begin - size;
+        size += region.offsets.size();
+        const map::Offset begin = std::max(region.offsets.begin, shown.begin);
+        const map::Offset end = std::min(region.offsets.end, shown.end);
+        for (uint64_t ahead = (shift - begin) % step; begin < end && ahead < end - begin && ahead <= ~step;
+             ahead += step)
+            ticks.push_back({begin + ahead, &region, begin + ahead - shift});
+    }
+    return ticks;
+}
+
+// In the largest unit of which it is a whole number.
+QString offsetLabel(uint64_t offset) {
+    constexpr std::array kUnits = {" B", " KiB", " MiB", " GiB", " TiB"};
+    const size_t unit = std::min(static_cast<size_t>(std::countr_zero(offset)) / 10, kUnits.size() - 1);
+    return offset == 0 ? "+0" : "+" + countLabel(offset >> (10 * unit)) + kUnits[unit];
+}
+
 void paintRegions(const Canvas& canvas, const Projection& projection, const map::HeapMap& map) {
     const QRectF& area = projection.area;
     const bool byArena = map.heap().summary().grouping == analysis::Grouping::ByArena;
@@ -165,33 +195,28 @@ void paintAddressRuler(const Canvas& canvas, const Projection& projection, const
     const QRectF& area = projection.area;
     const map::OffsetRange shown = projection.view.offsets();
     const double right = area.left() - kRegionWidth - 1;
+    const double room = kGutter - kRegionWidth - 7;
     const uint64_t step = std::bit_ceil(
-        static_cast<uint64_t>(std::clamp(projection.view.height() * 44 / area.height(), 8.0, 0x1p62)));
+        static_cast<uint64_t>(std::clamp(projection.view.height() * 36 / area.height(), 8.0, 0x1p62)));
+    paintRegions(canvas, projection, map);
+    double lastFold = area.bottom() + kLine;
+    for (const map::Stretch& stretch : map.addresses().stretches()) {
+        const double y = projection.y(stretch.offset);
+        if (stretch.offset > shown.begin && stretch.offset < shown.end && y < lastFold - 7)
+            paintFold(canvas, area.left() + 4, lastFold = y);
+    }
     double lastLabel = area.bottom() + 3 * kLine;
-    double lastFold = lastLabel;
-    const auto tick = [&](Address address, map::Offset offset) {
-        const double y = std::min(projection.y(offset), area.bottom() - 1);
+    for (const RegionTick& tick : regionTicks(map.addresses(), shown, step)) {
+        const double y = std::min(projection.y(tick.offset), area.bottom() - 1);
         const double middle =
             std::clamp(y, area.top() + kLine / 2, std::max(area.top(), area.bottom() - kLine) + kLine / 2);
-        if (offset < shown.begin || y < area.top() || middle > lastLabel - 1.6 * kLine) return;
+        if (y < area.top() || middle > lastLabel - 1.4 * kLine) continue;
         lastLabel = middle;
+        const QString offset = offsetLabel(tick.within);
+        const QString whole = label(tick.region->name).section(',', 0, 0) + " " + offset;
         canvas.horizontalLine(y, right - 4, right, canvas.theme.muted);
-        canvas.text({area.left() - kGutter, middle - kLine / 2, kGutter - kRegionWidth - 7, kLine},
-                    label(address), canvas.theme.muted, Qt::AlignRight);
-    };
-    paintRegions(canvas, projection, map);
-    for (const map::Stretch& stretch : map.addresses().stretches()) {
-        if (stretch.endOffset() <= shown.begin || stretch.offset >= shown.end) continue;
-        if (const double y = projection.y(stretch.offset); stretch.offset > shown.begin && y < lastFold - 7) {
-            paintFold(canvas, area.left() + 4, lastFold = y);
-        }
-        tick(stretch.addresses.begin, stretch.offset);
-        const uint64_t shift = raw(stretch.addresses.begin) - stretch.offset;
-        const map::Offset begin = std::max(stretch.offset, shown.begin);
-        const map::Offset end = std::min(stretch.endOffset(), shown.end);
-        for (uint64_t ahead = -(begin + shift) % step; ahead < end - begin && ahead <= ~step; ahead += step) {
-            tick(Address{begin + ahead + shift}, begin + ahead);
-        }
+        canvas.text({area.left() - kGutter, middle - kLine / 2, room, kLine},
+                    canvas.widthOf(whole) <= room ? whole : offset, canvas.theme.muted, Qt::AlignRight);
     }
 }
 

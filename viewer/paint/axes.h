@@ -32,7 +32,7 @@ QFont labelFont();
 
 // Below projection.area.
 void paintTimeRuler(const Canvas& canvas, const Projection& projection);
-// Left of projection.area: addresses, folds and the names of regions.
+// Left of projection.area: regions, offsets within them, and folds.
 void paintAddressRuler(const Canvas& canvas, const Projection& projection, const map::HeapMap& map);
 
 struct LegendItem {

@@ -37,6 +37,12 @@ Figure::Figure(std::vector<FigureSubject> subjects, FigureStyle style, const ana
              MapPicture::make(*map, request, sharpSource(*map, request), style_.theme, progress),
              Plot::ofResidentSplit(*map, both.across, style_.theme),
              Plot::ofArenas(*map, both.across, style_.theme)});
+        if (subjects.size() == 2) {
+            const bool isFirst = columns_.size() == 1;
+            columns_.back().split.overlay(*subjects[isFirst ? 1 : 0].map,
+                                          isFirst ? "heap at right" : "heap at left", both.across,
+                                          style_.theme);
+        }
         if (style_.bare) columns_.back().picture.raster.outlines.clear();
         highestSplit = std::max(highestSplit, columns_.back().split.highest);
         highestArena = std::max(highestArena, columns_.back().arenas.highest);
@@ -118,22 +124,6 @@ QByteArray Figure::svg() const {
     paint(painter);
     painter.end();
     return buffer.data();
-}
-
-QByteArray webPage(const QString& title, const Figure& figure, const std::vector<QString>& reports,
-                   const Theme& theme) {
-    QBuffer png;
-    figure.image().save(&png, "PNG");
-    QString page =
-        "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<title>" + title.toHtmlEscaped() +
-        "</title>\n<style>body { margin: 2em auto; max-width: 1320px; font-family: sans-serif; background: " +
-        theme.window.name() + "; color: " + theme.text.name() +
-        " }\nimg { max-width: 100% }\npre { padding: 1.5em; overflow-x: auto; background: " +
-        theme.plot.name() +
-        " }</style>\n<img alt=\"The heap's addresses against time\" src=\"data:image/png;base64," +
-        png.data().toBase64() + "\">\n";
-    for (const QString& report : reports) page += "<pre>" + report.toHtmlEscaped() + "</pre>\n";
-    return (page + "</html>\n").toUtf8();
 }
 
 }  // namespace heapscape::viewer

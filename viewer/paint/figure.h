@@ -49,8 +49,4 @@ private:
     size_t subjects_;
 };
 
-// One page that needs no other file: the figure, then each report as plain text.
-QByteArray webPage(const QString& title, const Figure& figure, const std::vector<QString>& reports,
-                   const Theme& theme);
-
 }  // namespace heapscape::viewer

@@ -1,8 +1,10 @@
 #include "viewer/paint/labels.h"
 
+#include <QRegularExpression>
 #include <cmath>
 
 #include "analysis/base/wording.h"
+#include "analysis/sites/function_names.h"
 #include "analysis/sites/site_names.h"
 #include "formats/properties.h"
 #include "formats/text.h"
@@ -59,6 +61,20 @@ QString percentLabel(double share) {
 
 QString instantLabel(const map::HeapMap& map, analysis::Instant at) {
     return label(analysis::describeInstant(map.heap(), at));
+}
+
+QString fittedName(const QString& text, const QFontMetricsF& metrics, double width) {
+    const auto fits = [&](const QString& form) { return metrics.horizontalAdvance(form) <= width; };
+    if (fits(text)) return text;
+    // What follows the name: its file, a remark or an amount.
+    static const QRegularExpression kTail(R"(( \([^()]*\))?( \[[a-z ]+\])*( at \+0x\w+)?( · .*)?$)");
+    const qsizetype nameEnd = kTail.match(text).capturedStart();
+    const std::vector<std::string> forms = analysis::shorterNames(text.left(nameEnd).toStdString());
+    for (const std::string& form : forms) {
+        if (QString whole = QString::fromStdString(form) + text.mid(nameEnd); fits(whole)) return whole;
+    }
+    return metrics.elidedText(QString::fromStdString(forms.back()) + text.mid(nameEnd), Qt::ElideRight,
+                              width);
 }
 
 QString titleOf(const map::HeapMap& map) {

@@ -1,6 +1,7 @@
 // Figures and names as the pictures and the window word them. Text from a trace is made printable here.
 #pragma once
 
+#include <QFontMetricsF>
 #include <QString>
 
 #include "analysis/map/heap_map.h"
@@ -18,6 +19,9 @@ QString countLabel(uint64_t count, const QString& noun);  // "1 block", "2 block
 QString bytesLabel(double bytes);
 QString percentLabel(double share);
 QString instantLabel(const map::HeapMap& map, analysis::Instant at);
+
+// A label that begins with a function, shortened so that the function's own name is the last to go.
+QString fittedName(const QString& text, const QFontMetricsF& metrics, double width);
 
 // "redis-server on jemalloc"
 QString titleOf(const map::HeapMap& map);

@@ -12,6 +12,7 @@ using map::Colouring;
 using map::Landmark;
 
 constexpr size_t kMostRangesDrawn = 60;  // more would hide the map
+constexpr const char* kGuessNote = "≈ blocks with no stack go by their caller and size";
 
 QColor colourOf(NoteKind kind, const Theme& theme) {
     return kind == NoteKind::Map ? theme.hues[2] : kind == NoteKind::Unmap ? theme.hues[3] : theme.hues[7];
@@ -171,11 +172,13 @@ std::vector<QColor> scale(ColourAt colourAt) {
 Legend legendOfLiveBlocks(const MapPicture& picture, const Theme& theme) {
     const map::Raster& raster = picture.raster;
     if (raster.filtered) {
-        Legend legend = {{"meets the filter", {theme.lit}}, {"all else is dimmed", {}}};
+        const auto light = [&](uint8_t share) {
+            return blend(blend(theme.neverUsed, theme.emptied, 0.3), theme.lit, share / 255.0);
+        };
+        Legend legend = {{"a small share", scale(light), "all"}};
         const auto inDoubt = [](const map::Cell& cell) { return cell.light == map::Light::Perhaps; };
         if (std::any_of(raster.cells.begin(), raster.cells.end(), inDoubt))
-            legend.insert(legend.begin() + 1,
-                          {"may meet it: same caller, but no stack was taken", {theme.perhapsLit()}});
+            legend.push_back({kGuessNote, {}});
         return legend;
     }
     if (raster.colouring == Colouring::Residency && raster.hasResidency) {
@@ -214,6 +217,8 @@ MapPicture MapPicture::make(const map::HeapMap& map, const map::RasterRequest& r
     if (!map.heap().summary().sample.isWhole())
         picture.legend.push_back({"not sampled", {unsampledColour(theme)}});
     if (picture.raster.filtered) return picture;
+    picture.hasGuesses =
+        picture.raster.colouring == Colouring::Site && map.heap().stream().stacks == StackMode::Sampled;
 
     const bool measured = picture.raster.hasResidency;
     if (!measured || picture.raster.colouring != Colouring::Residency) {
@@ -236,6 +241,7 @@ MapPicture MapPicture::make(const map::HeapMap& map, const map::RasterRequest& r
 }
 
 QString MapPicture::legendTitle() const {
+    if (hasGuesses) return "likeliest site";
     return raster.filtered ? "filter" : map::kColouringNames[raw(raster.colouring)];
 }
 

@@ -18,6 +18,7 @@ struct MapPicture {
     std::vector<map::Category> categories;
     QImage image;
     Legend legend;
+    bool hasGuesses = false;  // at the sites of blocks that have no stack
 };
 
 // The background, then the pictures' pixels in turn, then the outlines of the last one's blocks.

@@ -1,14 +1,17 @@
 #include "viewer/paint/plots.h"
 
-#include <cmath>
-
+#include "analysis/sites/function_names.h"
 #include "viewer/paint/labels.h"
 
 namespace heapscape::viewer {
 namespace {
 
 using analysis::GroupSeries;
+using analysis::Holder;
+using analysis::real;
 using analysis::ResidentSplit;
+using analysis::SiteCourse;
+using Style = Series::Style;
 
 constexpr size_t kMostArenas = 12;
 
@@ -36,129 +39,142 @@ std::vector<QPointF> heldPoints(const Points& points, const Grid& grid, map::Acr
     return held;
 }
 
-// The map shows at a position the heap after that event, and so must the plots.
-double stateAt(const Plot& plot, map::Across across, double position) {
-    return across == map::Across::Events ? std::min(std::floor(position) + 1, plot.end) : position;
+bool isLeftOf(QPointF a, QPointF b) {
+    return a.x() < b.x();
 }
 
-void paintByteRuler(const Canvas& canvas, const Projection& projection) {
-    const auto& [area, view] = projection;
-    const auto step = static_cast<double>(
-        std::bit_ceil(static_cast<uint64_t>(std::clamp(view.high * 20 / area.height(), 1.0, 0x1p62))));
-    for (int tick = 0; tick * step <= view.high; ++tick) {
-        const double y = projection.y(tick * step);
-        canvas.horizontalLine(y, area.left() - 4, area.right(), canvas.theme.grid);
-        canvas.text(
-            {area.left() - kGutter,
-             std::clamp(y - 7, area.top() - 4, std::max(area.top(), area.bottom() - 11)), kGutter - 8, 14},
-            tick == 0 ? "0" : bytesLabel(tick * step), canvas.theme.muted, Qt::AlignRight);
+template <typename BytesAt>
+std::vector<QPointF> pointsOf(const SiteCourse& course, map::Across across, BytesAt bytesAt) {
+    std::vector<QPointF> points;
+    for (size_t i = 0; i < course.instants.size(); ++i)
+        points.emplace_back(positionOf(course.instants[i], across), bytesAt(i));
+    return points;
+}
+
+// The finer points take the place of those among which they lie.
+void refine(std::vector<QPointF>& points, const std::vector<QPointF>& finer) {
+    const auto first = std::ranges::lower_bound(points, finer.front(), isLeftOf);
+    const auto last = std::upper_bound(first, points.end(), finer.back(), isLeftOf);
+    if (last - first < std::ssize(finer))
+        points.insert(points.erase(first, last), finer.begin(), finer.end());
+}
+
+Series liveSeries(const map::HeapMap& map, map::Across across, const Theme& theme, const SiteCourse* detail) {
+    Series live{"live", theme.live};
+    for (const analysis::LivePoint& point : map.heap().timeline().live)
+        live.points.push_back(pointAt(across, point.at, point.live));
+    if (detail != nullptr)
+        refine(live.points, pointsOf(*detail, across, [&](size_t i) { return real(detail->live[i]); }));
+    live.read = [](const CursorFigures& figures) { return PlotValue{real(figures.live), figures.isScaled}; };
+    live.isEssential = true;
+    return live;
+}
+
+template <typename BytesOf>
+Series sampledSeries(const map::HeapMap& map, map::Across across, BytesOf bytesOf) {
+    Series series;
+    for (const analysis::SplitPoint& point : map.heap().timeline().splits)
+        series.points.push_back(pointAt(across, point.at, std::invoke(bytesOf, point)));
+    return series;
+}
+
+template <typename Part>
+Series splitSeries(const map::HeapMap& map, map::Across across, const char* name, const QColor& colour,
+                   Part part) {
+    Series series =
+        sampledSeries(map, across, [&](const auto& point) { return std::invoke(part, point.split); });
+    series.name = name;
+    series.colour = colour;
+    series.read = [part](const CursorFigures& figures) -> std::optional<PlotValue> {
+        if (!figures.split) return std::nullopt;
+        return PlotValue{real(std::invoke(part, *figures.split)), !figures.isSampled};
+    };
+    return series;
+}
+
+// Live bytes and the kernel's total are known far more often than pages are sampled. So between two samples
+// the live band follows the one and the top follows the other, and the rest share what lies between.
+void fitBetweenSamples(std::vector<Series>& bands, const Series& live, const Series& unwritten,
+                       const Series& total) {
+    std::vector<QPointF> grid;
+    std::ranges::merge(live.points, total.points, std::back_inserter(grid), isLeftOf);
+    const std::vector<Series> sampled = bands;
+    for (Series& band : bands) band.points.clear();
+    for (const QPointF point : grid) {
+        const double x = point.x();
+        const std::optional<double> outside = sampled.back().valueAt(x);
+        if (!outside) continue;
+        const double heap = std::max(total.valueAt(x).value_or(0) - *outside, 0.0);
+        const double inUse =
+            std::clamp(live.valueAt(x).value_or(0) - unwritten.valueAt(x).value_or(0), 0.0, heap);
+        double rest = 0;
+        for (size_t band = 1; band + 1 < bands.size(); ++band) rest += sampled[band].valueAt(x).value_or(0);
+        bands.front().points.emplace_back(x, inUse);
+        for (size_t band = 1; band + 1 < bands.size(); ++band)
+            bands[band].points.emplace_back(
+                x, rest == 0 ? 0 : (heap - inUse) * sampled[band].valueAt(x).value_or(0) / rest);
+        bands.back().points.emplace_back(x, *outside);
     }
 }
 
-void paintSeries(const Canvas& canvas, const Projection& projection, const Plot& plot) {
-    const QRectF& area = projection.area;
-    const auto samples = static_cast<size_t>(std::max(area.width(), 2.0) / 2) + 1;
-    std::vector<double> below(samples);
-    std::vector<QPolygonF> tops;
-    for (const Series& series : plot.series) {
-        QPolygonF& line = tops.emplace_back();
-        for (size_t sample = 0; sample < samples && !series.points.empty(); ++sample) {
-            const double x =
-                area.left() + area.width() * static_cast<double>(sample) / static_cast<double>(samples - 1);
-            const double position = projection.positionAt(x);
-            if (position > plot.end + 0.5) break;
-            const std::optional<double> value =
-                series.valueAt(stateAt(plot, projection.view.across, position));
-            if (!value) continue;
-            below[sample] = (plot.stacked ? below[sample] : 0) + *value;
-            line.append({x, projection.y(below[sample])});
+double highestOf(const std::vector<QPointF>& points) {
+    return points.empty() ? 0 : std::ranges::max(points, {}, &QPointF::y).y();
+}
+
+Series holdersSeries(const SiteCourse& whole, const SiteCourse* detail, map::Across across,
+                     const std::function<bool(Holder)>& takes) {
+    const auto sum = [&](const SiteCourse& course) {
+        std::vector<double> sums(course.instants.size());
+        for (const auto& [holder, amounts] : course.holders) {
+            if (takes(holder)) std::ranges::transform(sums, amounts, sums.begin(), std::plus());
         }
-    }
-    for (size_t index = tops.size(); index-- > 0;) {
-        const Series& series = plot.series[index];
-        QPolygonF& line = tops[index];
-        if (line.isEmpty()) continue;
-        if (plot.stacked) {
-            line << QPointF(line.last().x(), area.bottom()) << QPointF(line.first().x(), area.bottom());
-            canvas.painter.setPen(Qt::NoPen);
-            canvas.painter.setBrush(series.colour);
-            canvas.painter.drawPolygon(line);
-        } else {
-            // A pen wider than one device pixel is many times slower.
-            canvas.painter.setPen(QPen(series.colour, 0, series.dashed ? Qt::DashLine : Qt::SolidLine));
-            canvas.painter.drawPolyline(line);
-            if (!series.dashed) canvas.painter.drawPolyline(line.translated(0, -0.6));
+        return pointsOf(course, across, [&](size_t i) { return sums[i]; });
+    };
+    Series series{.name = {}, .colour = {}, .points = sum(whole)};
+    if (detail != nullptr) refine(series.points, sum(*detail));
+    series.read = [takes](const CursorFigures& figures) {
+        PlotValue value;
+        for (const auto& [holder, each] : figures.holders) {
+            if (takes(holder)) value = {value.bytes + each.cost.bytes, value.isRough || each.estimated};
         }
-    }
-}
-
-// Where there is too little room, the smallest values go first, so that every colour keeps its name.
-Legend legendOf(const Plot& plot, std::optional<double> cursor, double width) {
-    Legend legend;
-    std::vector<std::tuple<double, size_t, QString>> valued;
-    for (const Series& series : plot.series) {
-        if (series.dashed) continue;
-        legend.push_back({series.name, {series.colour}});
-        const std::optional<double> value = cursor ? series.valueAt(*cursor) : std::nullopt;
-        if (!value) continue;
-        valued.emplace_back(*value, legend.size() - 1, series.name);
-        legend.back().name += (*value == 0 || series.hasPointAt(*cursor) ? ": " : " ≈") + bytesLabel(*value);
-    }
-    if (!plot.note.isEmpty()) legend.push_back({plot.note, {}});
-    std::sort(valued.begin(), valued.end());
-    for (const auto& [value, item, name] : valued) {
-        if (legendHeight(legend, width) > kLegendLine) legend[item].name = name;
-    }
-    return legend;
-}
-
-// Blank space must not read as no memory.
-void paintUnsampled(const Canvas& canvas, const Projection& projection, const Plot& plot) {
-    if (!plot.stacked || plot.series.front().points.empty()) return;
-    const double first =
-        plot.series.front().points.front().x() - (projection.view.across == map::Across::Events ? 1 : 0);
-    QRectF blank = projection.area;
-    blank.setRight(std::min(projection.x(first), blank.right()));
-    const QString words = "no sample yet";
-    if (blank.width() > canvas.widthOf(words))
-        canvas.text(blank, words, canvas.theme.muted, Qt::AlignHCenter);
+        return value;
+    };
+    return series;
 }
 
 }  // namespace
 
-bool Series::hasPointAt(double position) const {
-    return std::any_of(points.begin(), points.end(), [&](QPointF point) { return point.x() == position; });
-}
-
-std::optional<double> Series::valueAt(double position) const {
-    const auto after = std::partition_point(points.begin(), points.end(),
-                                            [&](QPointF point) { return point.x() <= position; });
-    if (after == points.begin()) return std::nullopt;
-    const QPointF before = *std::prev(after);
-    if (after == points.end()) return before.y();
-    return std::lerp(before.y(), after->y(), (position - before.x()) / (after->x() - before.x()));
-}
-
-Plot Plot::ofResidentSplit(const map::HeapMap& map, map::Across across, const Theme& theme) {
-    const analysis::Timeline& timeline = map.heap().timeline();
-    Plot plot{"resident", "", true, {}, 0, map.time().end(across)};
-    if (timeline.splits.empty()) {
-        plot.title = "live";
-        plot.note = "this trace does not say what was resident";
-        Series& live = plot.series.emplace_back(Series{"live", theme.live, {}});
-        for (const analysis::LivePoint& point : timeline.live)
-            live.points.push_back(pointAt(across, point.at, point.live));
-        plot.highest = static_cast<double>(raw(map.heap().summary().peakLive));
-        return plot;
+HolderHues huesFor(const SiteCourse& course, std::span<const analysis::SiteId> mapped) {
+    HolderHues hues;
+    for (const analysis::SiteId site : mapped) hues.emplace(Holder{site}, hues.size());
+    std::multimap<float, Holder, std::greater<>> byPeak;
+    for (const auto& [holder, amounts] : course.holders) byPeak.emplace(std::ranges::max(amounts), holder);
+    for (const auto& [peak, holder] : byPeak) {
+        if (hues.size() == map::kHues || peak < byPeak.begin()->first / 200) break;
+        hues.emplace(holder, hues.size());
     }
+    return hues;
+}
+
+QString label(const analysis::Sites& sites, Holder holder) {
+    return label(sites, holder.site) + (holder.maps ? " [mappings]" : "");
+}
+
+Plot Plot::ofResidentSplit(const map::HeapMap& map, map::Across across, const Theme& theme,
+                           const SiteCourse* detail) {
+    const analysis::Timeline& timeline = map.heap().timeline();
+    const Series live = liveSeries(map, across, theme, detail);
+    if (timeline.splits.empty()) {
+        return {"live",
+                "this trace does not say what was resident",
+                {live},
+                real(map.heap().summary().peakLive),
+                map.time().end(across)};
+    }
+    Plot plot{"resident", "", {live}, 0, map.time().end(across)};
     const auto add = [&](const char* name, const QColor& colour, auto part) {
-        Series& series = plot.series.emplace_back(Series{name, colour, {}});
-        for (const analysis::SplitPoint& point : timeline.splits) {
-            series.points.push_back(pointAt(across, point.at, std::invoke(part, point.split)));
-            plot.highest = std::max(plot.highest, static_cast<double>(raw(point.split.total)));
-        }
+        plot.series.push_back(splitSeries(map, across, name, colour, part));
     };
-    add("live", theme.live, &ResidentSplit::live);
     add("padding", theme.padding, &ResidentSplit::padding);
     add("holes", theme.holes, &ResidentSplit::holes);
     add("retained", theme.retained, &ResidentSplit::retained);
@@ -167,21 +183,78 @@ Plot Plot::ofResidentSplit(const map::HeapMap& map, map::Across across, const Th
             [](const ResidentSplit& split) { return split.metadata.value_or(Bytes{}); });
     }
     add("outside malloc", theme.outside, &ResidentSplit::outsideMalloc);
+
+    Series total = sampledSeries(map, across, [](const auto& point) { return point.split.total; });
+    for (const analysis::KernelPoint& point : timeline.kernel)
+        total.points.push_back(pointAt(across, point.at, point.anonymous));
+    std::ranges::stable_sort(total.points, isLeftOf);
+    const Series unwritten = sampledSeries(
+        map, across, [](const auto& point) { return analysis::excess(point.live, point.split.live); });
+    fitBetweenSamples(plot.series, live, unwritten, total);
+    plot.series.push_back({"", blend(theme.live, theme.text, 0.5), Style::Line, live.points});
+    plot.highest = highestOf(total.points);
+    if (highestOf(unwritten.points) > plot.highest / 10) plot.note = "line: live, with what is not resident";
     return plot;
 }
 
-Plot Plot::ofArenas(const map::HeapMap& map, map::Across across, const Theme& theme) {
+void Plot::overlay(const map::HeapMap& other, const QString& name, map::Across across, const Theme& theme) {
+    Series heap = sampledSeries(other, across, [](const auto& point) { return point.split.heap(); });
+    if (heap.points.empty()) return;
+    highest = std::max(highest, highestOf(heap.points));
+    series.push_back({name, theme.text, Style::Line, heap.points, {}, true});
+}
+
+Plot Plot::ofSites(const map::HeapMap& map, map::Across across, const Theme& theme, const SiteCourse& whole,
+                   const SiteCourse* detail, const HolderHues& hues, std::optional<analysis::SiteId> only) {
+    constexpr size_t kLongestName = 26;
+    Plot plot{"by site", "", {}, 0, map.time().end(across)};
+    const auto add = [&](const QString& name, const QColor& colour,
+                         const std::function<bool(Holder)>& takes) {
+        Series series = holdersSeries(whole, detail, across, takes);
+        series.name = name;
+        series.colour = colour;
+        if (highestOf(series.points) > 0) plot.series.push_back(std::move(series));
+    };
+    const auto addHolder = [&](Holder holder, const QColor& colour) {
+        const SourceLine line = map.sites().lineOf(holder.site);
+        add(label(analysis::shortName(line.function, kLongestName)) +
+                (line.line == 0 ? "" : ":" + QString::number(line.line)) + (holder.maps ? " [mappings]" : ""),
+            colour, [holder](Holder each) { return each == holder; });
+    };
+    if (only) {
+        addHolder({*only, false}, blend(theme.plot, theme.lit, 0.75));
+        addHolder({*only, true}, blend(theme.plot, theme.lit, 0.55));
+    } else {
+        for (size_t hue = 0; hue < map::kHues; ++hue) {
+            for (const auto& [holder, own] : hues) {
+                if (own == hue) addHolder(holder, theme.hues[hue]);
+            }
+        }
+        add("others", theme.hues[map::kUnknownHue], [hues](Holder each) { return !hues.contains(each); });
+    }
+    if (plot.series.empty()) plot.note = "nothing is held for long enough to show at this zoom";
+    for (size_t i = 0; !plot.series.empty() && i < plot.series.front().points.size(); ++i) {
+        double sum = 0;
+        for (const Series& series : plot.series) sum += series.points[i].y();
+        plot.highest = std::max(plot.highest, sum);
+    }
+    return plot;
+}
+
+Plot Plot::ofArenas(const map::HeapMap& map, map::Across across, const Theme& theme, const SiteCourse* detail,
+                    std::optional<analysis::GroupId> only) {
     const analysis::Heap& heap = map.heap();
     const analysis::Timeline& timeline = heap.timeline();
     std::vector<std::pair<Bytes, const GroupSeries*>> groups;
     for (const GroupSeries& group : timeline.groups) groups.emplace_back(peakOf(group), &group);
-    std::erase_if(groups, [](const auto& group) { return group.first == Bytes{}; });
+    std::erase_if(groups, [&](const auto& group) {
+        return group.first == Bytes{} || (only && only != group.second->id);
+    });
     std::stable_sort(groups.begin(), groups.end(),
                      [](const auto& a, const auto& b) { return a.first > b.first; });
 
     Plot plot{heap.summary().grouping == analysis::Grouping::ByArena ? "live by arena" : "live by thread",
               "",
-              false,
               {},
               0,
               map.time().end(across)};
@@ -192,43 +265,23 @@ Plot Plot::ofArenas(const map::HeapMap& map, map::Across across, const Theme& th
               [](const auto& a, const auto& b) { return a.second->id < b.second->id; });
     for (const auto& [peak, group] : groups) {
         const QColor colour = theme.hues[map::hueOfGroup(heap, group->id)];
-        plot.series.push_back({label(describeGroup(heap, group->id)), colour,
-                               heldPoints(group->points, timeline.live, across,
-                                          [](const auto& point) { return point.totals.live; })});
-        plot.series.push_back({"", colour,
+        const analysis::GroupId id = group->id;
+        Series live{label(describeGroup(heap, id)), colour, Style::Line,
+                    heldPoints(group->points, timeline.live, across,
+                               [](const auto& point) { return point.totals.live; })};
+        if (detail != nullptr && detail->groups.contains(id))
+            refine(live.points,
+                   pointsOf(*detail, across, [&](size_t i) { return detail->groups.at(id)[i]; }));
+        live.read = [id](const CursorFigures& figures) {
+            return PlotValue{figures.groups.contains(id) ? real(figures.groups.at(id)) : 0, figures.isScaled};
+        };
+        plot.series.push_back(live);
+        plot.series.push_back({"", colour, Style::Dashes,
                                heldPoints(group->resident, timeline.splits, across,
-                                          [](const auto& point) { return point.resident; }),
-                               true});
+                                          [](const auto& point) { return point.resident; })});
     }
-    for (const Series& series : plot.series) {
-        for (const QPointF point : series.points) plot.highest = std::max(plot.highest, point.y());
-    }
+    for (const Series& series : plot.series) plot.highest = std::max(plot.highest, highestOf(series.points));
     return plot;
-}
-
-QRectF plotArea(const QRectF& box) {
-    return box.adjusted(kGutter, kLegendLine + 2, -kRightMargin, -4);
-}
-
-void paintPlot(const Canvas& canvas, const QRectF& box, const Plot& plot, const Viewport& view,
-               std::optional<double> cursor) {
-    const Projection projection{plotArea(box),
-                                {view.across, view.from, view.to, 0, std::max(plot.highest, 1.0) * 1.05}};
-    const QRectF& area = projection.area;
-    if (area.isEmpty()) return;
-    canvas.painter.fillRect(area, canvas.theme.plot);
-    if (plot.highest > 0) paintByteRuler(canvas, projection);
-    paintUnsampled(canvas, projection, plot);
-    canvas.painter.save();
-    canvas.painter.setRenderHint(QPainter::Antialiasing, !plot.stacked);
-    paintSeries(canvas, projection, plot);
-    canvas.painter.restore();
-
-    if (cursor) cursor = stateAt(plot, view.across, *cursor);
-    canvas.text({box.left(), box.top(), kGutter - 22, kLegendLine}, plot.title, canvas.theme.text,
-                Qt::AlignRight);
-    paintLegend(canvas, {area.left(), box.top(), area.width() - 8, kLegendLine},
-                legendOf(plot, cursor, area.width() - 8));
 }
 
 }  // namespace heapscape::viewer

@@ -6,6 +6,9 @@ namespace {
 using map::Cell;
 using map::Colouring;
 
+constexpr int kFaintestLight = 30;  // of 255
+constexpr int kLightOfEmptyCell = 100;
+
 // `share` runs from 0 to 255.
 QRgb mixed(QRgb from, QRgb to, int share) {
     const auto channel = [share](int a, int b) { return (a * (255 - share) + b * share) / 255; };
@@ -24,10 +27,10 @@ class CellColours {
 public:
     CellColours(const map::Raster& raster, std::span<const map::Category> categories, const Theme& theme)
         : raster_(raster),
+          weighsResidency_(raster.hasResidency && theme.palette == Palette::Default),
           never_(theme.neverUsed.rgb()),
           returned_(theme.returned.rgb()),
           lit_(theme.lit.rgb()),
-          perhapsLit_(theme.perhapsLit().rgb()),
           live_(theme.live.rgb()),
           waste_(theme.holes.rgb()),
           untouched_(theme.padding.rgb()) {
@@ -42,8 +45,14 @@ public:
 
     QRgb operator()(const Cell& cell) const {
         if (!raster_.filtered) return unfiltered(cell);
-        if (cell.light == map::Light::No) return mixed(never_, unfiltered(cell), 90);
-        return cell.light == map::Light::Yes ? lit_ : perhapsLit_;
+        const int grey = qGray(unfiltered(cell));
+        const QRgb dimmed = mixed(never_, qRgb(grey, grey, grey), 70);
+        if (cell.light == map::Light::No) return dimmed;
+        // By its share of the live bytes, and brighter in a fuller cell. A block that surely meets the filter
+        // shows, however small a part of the cell it is.
+        const int least = cell.light == map::Light::Yes ? kFaintestLight : 0;
+        const int most = kLightOfEmptyCell + (255 - kLightOfEmptyCell) * cell.live / 255;
+        return mixed(dimmed, lit_, least + (most - least) * cell.lit / std::max<int>(cell.live, 1));
     }
 
 private:
@@ -51,9 +60,17 @@ private:
         if (!cell.used) return never_;
         if (raster_.colouring == Colouring::Residency && raster_.hasResidency) return residency(cell);
         if (cell.live == 0) return empty_[cell.resident];
-        if (raster_.colouring <= Colouring::Residency) return fullness_[cell.live];
+        if (raster_.colouring <= Colouring::Residency) return fullness(cell);
         if (raster_.colouring == Colouring::Age) return keys_[cell.key];
         return mixed(returned_, keys_[cell.key], 125 + cell.live * 130 / 255);
+    }
+
+    // Addresses that are not in memory waste nothing, so they make a cell paler, and not emptier.
+    QRgb fullness(const Cell& cell) const {
+        if (!weighsResidency_) return fullness_[cell.live];
+        const int filled = std::max(cell.live, cell.resident);
+        return mixed(returned_, fullness_[static_cast<size_t>(cell.live * 255 / filled)],
+                     100 + filled * 155 / 255);
     }
 
     QRgb residency(const Cell& cell) const {
@@ -65,7 +82,8 @@ private:
     }
 
     const map::Raster& raster_;
-    QRgb never_, returned_, lit_, perhapsLit_, live_, waste_, untouched_;
+    bool weighsResidency_;
+    QRgb never_, returned_, lit_, live_, waste_, untouched_;
     std::array<QRgb, 256> fullness_{}, empty_{}, keys_{};
 };
 
@@ -89,8 +107,8 @@ Theme darkTheme() {
             .retained = 0x8b93a3,
             .metadata = 0xc77dbb,
             .outside = 0x3a4252,
-            .hues = {0x4ea3e8, 0xf2a03d, 0x2fbf94, 0xe07bb5, 0xece05a, 0x9484f2, 0xe5603c, 0x9be3ea, 0xc3b5a3,
-                     0x6e6258}};
+            .hues = {0x4ea3e8, 0x9a7cf0, 0x2fbf94, 0xe07bb5, 0xbfdc5a, 0x3f5fd8, 0xd23c5e, 0x9be3ea, 0xb4bac4,
+                     0x6b7280}};
 }
 
 Theme lightTheme() {
@@ -113,8 +131,8 @@ Theme lightTheme() {
             .retained = 0x8b93a3,
             .metadata = 0xc77dbb,
             .outside = 0xd5dae3,
-            .hues = {0x1a78c2, 0xe58f00, 0x00996f, 0xcc5fa0, 0xb0a400, 0x6650cc, 0xc9451c, 0x3fbfd0, 0x7d6b57,
-                     0xcdbfae}};
+            .hues = {0x2b8ad6, 0x8a63d9, 0x00996f, 0xdb74b1, 0x8db523, 0x27409e, 0xb82346, 0x4cc7d6, 0x6f7785,
+                     0xb9bfc9}};
 }
 
 }  // namespace
@@ -144,8 +162,9 @@ QColor Theme::age(uint8_t key) const {
     return along(kStops, key);
 }
 
-QColor Theme::perhapsLit() const {
-    return blend(neverUsed, lit, 0.3);
+QColor Theme::colourOf(analysis::VerdictKind kind) const {
+    // In the order of VerdictKind.
+    return std::array{hues[2], warning, holes, retained, metadata}.at(raw(kind));
 }
 
 QColor blend(const QColor& from, const QColor& to, double share) {

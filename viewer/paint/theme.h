@@ -6,6 +6,7 @@
 #include <QImage>
 #include <array>
 
+#include "analysis/explain/finding.h"
 #include "analysis/map/raster.h"
 
 namespace heapscape::viewer {
@@ -18,7 +19,8 @@ struct Theme {
     // Each takes a value of map::Cell.
     QColor fullness(uint8_t live) const;
     QColor age(uint8_t key) const;
-    QColor perhapsLit() const;
+
+    QColor colourOf(analysis::VerdictKind kind) const;
 
     bool dark;
     Palette palette;
@@ -26,7 +28,7 @@ struct Theme {
     QColor neverUsed, returned, emptied;  // the map where nothing is live
     QColor lit;                           // blocks that meet the filter
     QColor live, padding, holes, retained, metadata, outside;
-    std::array<QColor, map::kUnknownHue + 1> hues;
+    std::array<QColor, map::kUnknownHue + 1> hues;  // none is amber, which means waste
 };
 
 QColor blend(const QColor& from, const QColor& to, double share);

@@ -1,22 +1,22 @@
 #include "viewer/ui/bars.h"
 
-#include <fmt/format.h>
-
 #include <QBoxLayout>
 #include <QLabel>
 #include <QProgressBar>
+#include <QResizeEvent>
+#include <QSettings>
 #include <QStatusBar>
 #include <QToolButton>
 
-#include "formats/text.h"
 #include "viewer/paint/labels.h"
+#include "viewer/ui/plain_words.h"
 
 namespace heapscape::viewer {
 namespace {
 
+constexpr double kWidestSite = 380;
 constexpr int kProgressMilliseconds = 120;
 constexpr int kQuietTicks = 2;  // work that is over sooner shows no progress bar
-constexpr size_t kMostWarnings = 3;
 
 QLabel* plainLabel(const QString& id) {
     auto* words = new QLabel;
@@ -42,105 +42,99 @@ void tint(QLabel& words, const QColor& text, const QColor& background) {
     words.setAutoFillBackground(true);
 }
 
-QColor colourOf(analysis::VerdictKind kind, const Theme& theme) {
-    using analysis::VerdictKind;
-    if (kind == VerdictKind::Healthy) return theme.hues[2];
-    if (kind == VerdictKind::Growth) return theme.live;
-    return kind == VerdictKind::Fragmentation ? theme.holes : theme.retained;
-}
-
-class Banner : public QWidget {
+// Warnings take one line until they are unfolded.
+class Notices : public QWidget {
 public:
-    Banner(Session& session, Findings& findings) : session_(session), findings_(findings) {
-        QFont bold = font();
-        bold.setBold(true);
-        kind_->setFont(bold);
-        kind_->setMargin(5);
-        auto* verdict = new QHBoxLayout;
-        verdict->setSpacing(10);
-        verdict->addWidget(kind_, 0, Qt::AlignVCenter);
-        verdict->addWidget(sentences_, 1);
+    explicit Notices(Session& session) : session_(session) {
         auto* failure = new QHBoxLayout;
         failure->addWidget(message_, 1);
         failure->addWidget(dismiss_);
+        auto* cautions = new QHBoxLayout;
+        cautions->addWidget(warnings_, 1);
+        cautions->addWidget(unfold_, 0, Qt::AlignTop);
         auto* layout = new QVBoxLayout(this);
-        layout->setContentsMargins(10, 4, 10, 2);
+        layout->setContentsMargins(10, 2, 10, 0);
         layout->setSpacing(3);
         layout->addLayout(failure);
-        layout->addLayout(verdict);
-        layout->addWidget(warnings_);
-        for (QLabel* words : {sentences_, warnings_, message_}) words->setWordWrap(true);
-        warnings_->setFont(labelFont());
+        layout->addLayout(cautions);
+        message_->setWordWrap(true);
         message_->setMargin(6);
-        // Room for the sentences is kept from the start, so that the map does not jump when they come.
-        sentences_->setMinimumHeight(2 * fontMetrics().lineSpacing());
-        findings.watch(Findings::kVerdict, [this] { fill(); });
+        warnings_->setFont(labelFont());
+        warnings_->setMinimumWidth(1);
+        unfold_->setFont(labelFont());
+        unfold_->setAutoRaise(true);
+        unfold_->setFixedHeight(18);
         session.watch(this, kTraces | kLook | kMessage, [this] { fill(); });
         fill();
     }
 
+protected:
+    void resizeEvent(QResizeEvent* event) override {
+        if (event->size().width() != event->oldSize().width()) fill();
+    }
+
 private:
     void fill() {
+        constexpr int kRoomForButton = 130;
         const Theme& theme = session_.theme();
-        message_->setText(session_.message());
+        message_->setText(plainWords(session_.message()));
         tint(*message_, theme.text, blend(theme.window, theme.warning, 0.3));
         message_->setVisible(!session_.message().isEmpty());
         dismiss_->setVisible(!session_.message().isEmpty());
 
-        const bool open = !session_.traces().empty();
-        std::optional<analysis::VerdictKind> kind;
-        QStringList sentences;
         QStringList warnings;
-        if (open && findings_.verdict) kind = findings_.verdict->kind;
         for (size_t trace = 0; trace < session_.traces().size(); ++trace) {
             for (const std::string& warning : session_.traces()[trace].map->heap().warnings())
-                warnings << session_.prefixOf(trace) + label(warning);
+                warnings << session_.prefixOf(trace) + plainWords(warning);
         }
-        if (findings_.verdict) {
-            for (const std::string& remark : findings_.verdict->remarks) sentences << label(remark);
-            for (const analysis::Finding& finding : findings_.verdict->findings) {
-                // The first is given whole, and a banner has room only for the names of the rest.
-                const bool isFirst = &finding == findings_.verdict->findings.data();
-                sentences << label(
-                    isFirst ? fmt::format("{} What to do: {}", finding.explanation, finding.remedy)
-                            : fmt::format("Also {}: {}.", nameOf(finding.cause), formatBytes(finding.bytes)));
-            }
-        }
-        if (kind) {
-            kind_->setText(session_.prefixOf(session_.active()) + label(nameOf(*kind)));
-            tint(*kind_, theme.text, blend(theme.window, colourOf(*kind, theme), 0.45));
-        }
-        kind_->setVisible(kind.has_value());
-        sentences_->setText(sentences.join(' '));
-        sentences_->setVisible(open);
-        const qsizetype more = warnings.size() - static_cast<qsizetype>(kMostWarnings);
-        warnings_->setText(warnings.mid(0, kMostWarnings).join(' ') +
-                           (more > 0 ? QString(" `heapscape report` lists %1 more.").arg(more) : ""));
+        const QString all = warnings.join(' ');
+        const QString line =
+            warnings_->fontMetrics().elidedText(all, Qt::ElideRight, width() - kRoomForButton);
+        warnings_->setWordWrap(isUnfolded_);
+        warnings_->setText(isUnfolded_ ? warnings.join('\n') : line);
         tint(*warnings_, theme.warning, theme.window);
         warnings_->setVisible(!warnings.isEmpty());
+        unfold_->setText(isUnfolded_ ? "Less"
+                                     : countLabel(static_cast<uint64_t>(warnings.size()), "warning") + "…");
+        unfold_->setVisible(line != all);
         // Left to the event loop, the last line is clipped for a few turns.
         layout()->activate();
         if (parentWidget() != nullptr) parentWidget()->layout()->activate();
     }
 
     Session& session_;
-    Findings& findings_;
-    QLabel* kind_ = plainLabel("verdictKind");
-    QLabel* sentences_ = plainLabel("verdict");
+    bool isUnfolded_ = false;
     QLabel* warnings_ = plainLabel("warnings");
     QLabel* message_ = plainLabel("message");
     QToolButton* dismiss_ = toolButton("dismiss", "Dismiss", [this] { session_.setMessage(""); });
+    QToolButton* unfold_ = toolButton("allWarnings", "", [this] {
+        isUnfolded_ = !isUnfolded_;
+        fill();
+    });
 };
 
 QString describeFilter(const Session& session) {
     const analysis::BlockFilter& filter = session.filter();
     const analysis::BlockFilter none;
     QStringList parts;
-    if (session.selection()) {
-        const AddressRange range = session.map().addresses().addressesOf(session.selection()->area.offsets());
-        parts << label(range.begin) + " to " + label(range.end);
+    if (const std::optional<Selection>& selection = session.selection()) {
+        const Viewport& area = selection->area;
+        const AddressRange range = session.map().addresses().addressesOf(area.offsets());
+        const auto eventAt = [&](double position) {
+            return countLabel(raw(session.map().time().instantAt(area.across, position).event));
+        };
+        parts << (isStretch(session, *selection) ? "events " + eventAt(area.from) + " to " + eventAt(area.to)
+                                                 : label(range.begin) + " to " + label(range.end));
     }
-    if (filter.site) parts << label(session.map().sites().lineOf(*filter.site)).left(60);
+    const analysis::Heap& heap = session.map().heap();
+    if (filter.arena)
+        parts << label(describeGroup(heap, groupOf(analysis::Grouping::ByArena, *filter.arena, {})));
+    if (filter.thread)
+        parts << label(describeGroup(heap, groupOf(analysis::Grouping::ByThread, {}, *filter.thread)));
+    if (filter.sizeClass) parts << "size class " + label(*filter.sizeClass);
+    if (filter.site)
+        parts << fittedName(label(session.map().sites().lineOf(*filter.site)), QFontMetricsF(QFont()),
+                            kWidestSite);
     if (!filter.function.empty()) parts << "through “" + label(filter.function) + "”";
     if (filter.size != none.size) parts << label(filter.size.least) + " to " + label(filter.size.most);
     if (filter.age != none.age)
@@ -154,6 +148,7 @@ QString describeFilter(const Session& session) {
 
 void addProgress(QStatusBar& bar, Session& session, Runner& runner) {
     QLabel* task = plainLabel("task");
+    task->setMinimumWidth(1);
     auto* progress = new QProgressBar;
     progress->setObjectName("progress");
     progress->setAccessibleName("Progress");
@@ -184,14 +179,39 @@ void addProgress(QStatusBar& bar, Session& session, Runner& runner) {
 
 }  // namespace
 
-QWidget* makeBanner(Session& session, Findings& findings) {
-    return new Banner(session, findings);
+QWidget* makeNotices(Session& session) {
+    return new Notices(session);
 }
 
-void fillStatusBar(QStatusBar& bar, Session& session, Runner& runner) {
+void addFirstHint(QWidget& map, Session& session, QSettings* settings) {
+    if (settings != nullptr && settings->value("hasSelected").toBool()) return;
+    QLabel* hint = plainLabel("firstHint");
+    hint->setText("Click the map to see who holds that memory. Drag on a plot to see what grew.");
+    hint->setFont(labelFont());
+    hint->setAttribute(Qt::WA_TransparentForMouseEvents);
+    hint->setMinimumWidth(1);
+    auto* layout = new QVBoxLayout(&map);
+    layout->setSizeConstraint(QLayout::SetNoConstraint);
+    layout->setContentsMargins(static_cast<int>(kGutter), static_cast<int>(kLaneHeight) + 6,
+                               static_cast<int>(kRightMargin), 0);
+    layout->addWidget(hint, 0, Qt::AlignTop | Qt::AlignHCenter);
+    session.watch(hint, kTraces | kLook | kFilter, [hint, &session, settings] {
+        const Theme& theme = session.theme();
+        hint->setStyleSheet(
+            QString("background: %1; color: %2; border: 1px solid %3; border-radius: 9px; padding: 2px 8px")
+                .arg(blend(theme.window, theme.accent, 0.2).name(), theme.text.name(), theme.accent.name()));
+        hint->setVisible(session.traces().size() == 1 && !session.selection() &&
+                         session.filter() == analysis::BlockFilter{});
+        if (!session.selection()) return;
+        if (settings != nullptr) settings->setValue("hasSelected", true);
+        hint->deleteLater();
+    });
+}
+
+void fillStatusBar(QStatusBar& bar, Session& session, Findings& findings, Runner& runner) {
     QLabel* cursor = plainLabel("cursor");
     QLabel* filter = plainLabel("filter");
-    QToolButton* clear = toolButton("clearFilter", "Show all", [&session] { session.clearFilter(); });
+    QToolButton* clear = toolButton("clearFilter", "Show all", [&findings] { findings.showAll(); });
     cursor->setContentsMargins(8, 0, 16, 0);
     filter->setForegroundRole(QPalette::Link);
     filter->setMinimumWidth(1);

@@ -4,14 +4,18 @@
 #include "viewer/ui/findings.h"
 #include "viewer/ui/runner.h"
 
+class QSettings;
 class QStatusBar;
 class QWidget;
 
 namespace heapscape::viewer {
 
-// The verdict, what the reader must know about the trace, and the latest failure.
-QWidget* makeBanner(Session& session, Findings& findings);
+// What the reader must know about the traces, and the latest failure.
+QWidget* makeNotices(Session& session);
+// Says above the map that it can be clicked, until this user has once selected something. `settings` may be
+// null.
+void addFirstHint(QWidget& map, Session& session, QSettings* settings);
 // The cursor, the filter, and the progress of long work with a button that cancels it.
-void fillStatusBar(QStatusBar& bar, Session& session, Runner& runner);
+void fillStatusBar(QStatusBar& bar, Session& session, Findings& findings, Runner& runner);
 
 }  // namespace heapscape::viewer

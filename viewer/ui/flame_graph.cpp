@@ -38,7 +38,9 @@ protected:
                                   : bar.node == 0 ? QColor(0xb9c0cc)
                                                   : blend(0xf7c46c, 0xf08a5d, warmth);
             painter.fillRect(box.adjusted(0, 0, box.width() > 3 ? -1 : 0, -1), colour);
-            if (box.width() > 28) canvas.text(box.adjusted(4, 0, -3, -1), nameOf(bar), 0x1b2230);
+            if (box.width() > 28)
+                canvas.text(box.adjusted(4, 0, -3, -1),
+                            fittedName(nameOf(bar), QFontMetricsF(labelFont()), box.width() - 7), 0x1b2230);
         }
     }
 
@@ -68,8 +70,8 @@ private:
 
     const std::vector<Node>& nodes() const { return findings_.sites->topDown.nodes; }
     double weightOf(size_t node) const {
-        return countsBlocks(findings_.sites->measure) ? nodes()[node].total.blocks
-                                                      : nodes()[node].total.bytes;
+        return countsBlocks(findings_.sites->found.listing) ? nodes()[node].total.blocks
+                                                            : nodes()[node].total.bytes;
     }
     QRectF boxOf(const Bar& bar) const {
         return {bar.left * width(), static_cast<double>(bar.depth * kBarHeight), bar.width * width(),
@@ -79,7 +81,7 @@ private:
     QString nameOf(const Bar& bar) const {
         const double weight = weightOf(bar.node);
         return (bar.node == 0 ? "all" : label(nodes()[bar.node].line.function)) + " · " +
-               (countsBlocks(findings_.sites->measure)
+               (countsBlocks(findings_.sites->found.listing)
                     ? countLabel(static_cast<uint64_t>(std::round(weight)), "block")
                     : bytesLabel(weight));
     }

@@ -33,7 +33,7 @@ protected:
         uint64_t most = 0;
         for (const auto& bucket : buckets()) most = std::max(most, bucket.blocks);
         const QRectF heading(kMargin, 2, width() - 2 * kMargin, kLegendLine);
-        const bool ofLiveBlocks = !countsBlocks(findings_.measure());
+        const bool ofLiveBlocks = !countsBlocks(findings_.listing());
         const QString title = of_ == Of::Size
                                   ? "Blocks by size"
                                   : QString("Blocks by lifetime") + (ofLiveBlocks ? " so far" : "") +

@@ -64,8 +64,9 @@ void HoverCard::show(const std::shared_ptr<const map::HeapMap>& map, const Proje
     const map::OffsetRange pixel = on.viewOf({point - QPointF(0.5, 0.5), QSizeF(1, 1)}).offsets();
     const double position = on.positionAt(point.x());
     const map::Across across = on.view.across;
-    if (!on.area.contains(point) || pixel.begin >= map->addresses().size() ||
-        position > map->time().end(across))
+    const bool isOnRuler = point.x() < on.area.left();
+    if (!on.area.contains(isOnRuler ? QPointF(on.area.left(), point.y()) : point) ||
+        pixel.begin >= map->addresses().size() || position > map->time().end(across))
         return hide();
     const AddressRange range = map->addresses().addressesOf(pixel);
     const Instant at = map->time().instantAt(across, position);
@@ -78,6 +79,10 @@ void HoverCard::show(const std::shared_ptr<const map::HeapMap>& map, const Proje
     }
     point_ = point;
     block_.reset();
+    if (isOnRuler) {
+        lane_.cancel();
+        return set({rows.front()});
+    }
     set(rows);
     lane_.start([this, map, rows, range, at, across](Job& job) mutable {
         // A pointer that is only passing by costs nothing.
@@ -141,7 +146,9 @@ void HoverCard::paint(const Canvas& canvas, const Projection& on) const {
     QRectF line(card.left() + kPadding, card.top() + kPadding, card.width() - 2 * kPadding, kRow);
     for (const auto& [key, value] : rows_) {
         canvas.text(line, key, canvas.theme.muted);
-        canvas.text(line.adjusted(kKeyWidth, 0, 0, 0), value, canvas.theme.text);
+        const QRectF rest = line.adjusted(kKeyWidth, 0, 0, 0);
+        canvas.text(rest, key == "site" ? fittedName(value, QFontMetricsF(labelFont()), rest.width()) : value,
+                    canvas.theme.text);
         line.translate(0, kRow);
     }
 }

@@ -2,43 +2,37 @@
 
 #include <QApplication>
 #include <QBoxLayout>
-#include <QComboBox>
 #include <QDockWidget>
 #include <QDropEvent>
-#include <QFileDialog>
-#include <QInputDialog>
-#include <QMenu>
+#include <QFileInfo>
+#include <QMessageBox>
 #include <QMimeData>
+#include <QPushButton>
+#include <QScreen>
 #include <QSettings>
 #include <QToolBar>
-#include <QToolButton>
 
 #include "viewer/paint/labels.h"
 #include "viewer/ui/bars.h"
+#include "viewer/ui/focus_ring.h"
 #include "viewer/ui/loading_page.h"
 #include "viewer/ui/panels.h"
 #include "viewer/ui/start_page.h"
-#include "viewer/ui/table.h"
-#include "viewer/ui/trace_column.h"
 
 namespace heapscape::viewer {
 namespace {
 
-constexpr int kDockWidth = 400;
+constexpr int kDockWidth = 440;
+constexpr int kDockHeight = 215;
+constexpr int kLayoutVersion = 2;
+constexpr QSize kLeastSize{480, 300};
+constexpr QSize kRoomForFrame{8, 36};  // the window manager's
 constexpr qsizetype kMostRecent = 8;
-constexpr std::array<const char*, map::kColouringNames.size()> kColouringTitles = {
-    "fullness", "residency", "arena", "thread", "size class", "age", "site"};
-constexpr std::array<std::pair<const char*, const char*>, 9> kGestures = {{
-    {"Zoom about the pointer", "Wheel"},
-    {"Zoom time alone", "Ctrl+wheel, or wheel on the time ruler"},
-    {"Zoom addresses alone", "Shift+wheel, or wheel on the addresses"},
-    {"Zoom to a rectangle", "Right drag, or Ctrl+drag"},
-    {"Pan", "Drag"},
-    {"List who lives here", "Click"},
-    {"Select a rectangle", "Shift+drag"},
-    {"Move the cursor", "Drag it, or drag on a plot"},
-    {"Copy a table", "Ctrl+C"},
-}};
+
+// A dock behind another tab is moved out of the window.
+bool isInFront(const QDockWidget& dock) {
+    return dock.isVisible() && dock.geometry().right() >= 0;
+}
 
 QPalette paletteOf(const Theme& theme) {
     QPalette palette(blend(theme.window, theme.grid, 0.45), theme.window);
@@ -56,54 +50,39 @@ QPalette paletteOf(const Theme& theme) {
     return palette;
 }
 
-QMenu& addMenu(QToolBar& tools, const QString& name) {
-    auto* button = new QToolButton;
-    auto* menu = new QMenu(button);
-    button->setText(name + " ");
-    button->setMenu(menu);
-    button->setPopupMode(QToolButton::InstantPopup);
-    tools.addWidget(button);
-    return *menu;
-}
-
-QComboBox* addChooser(QToolBar& tools, const QString& id, const QString& name) {
-    auto* chooser = new QComboBox;
-    chooser->setObjectName(id);
-    chooser->setAccessibleName(name);
-    chooser->setFocusPolicy(Qt::TabFocus);
-    chooser->setSizeAdjustPolicy(QComboBox::AdjustToContents);
-    chooser->setMaximumWidth(340);
-    tools.addWidget(chooser);
-    return chooser;
-}
-
 }  // namespace
 
 MainWindow::MainWindow(Session& session, const QString& heapscape, QSettings* settings)
-    : session_(session), settings_(settings), findings_(session), runner_(session, heapscape) {
+    : session_(session),
+      settings_(settings),
+      findings_(session),
+      courses_(session),
+      replays_(session),
+      saver_(session, replays_),
+      runner_(session, heapscape) {
     QApplication::setStyle("Fusion");
     setAcceptDrops(true);
     setAnimated(false);
-    resize(1440, 900);
+    setDockOptions(AllowTabbedDocks | GroupedDragging);
+    setMinimumSize(kLeastSize);
+    resize(kUsualSize);
     addCentre();
     addDocks();
-    fillStatusBar(*statusBar(), session, runner_);
-    QToolBar& tools = *addToolBar("Tools");
-    tools.setObjectName("tools");
-    tools.setMovable(false);
-    tools.toggleViewAction()->setVisible(false);
-    tools.layout()->setSpacing(6);
-    addFileMenu(addMenu(tools, "File"));
-    addViewMenu(addMenu(tools, "View"));
-    addGoMenu(addMenu(tools, "Go"));
-    addCompareMenu(addMenu(tools, "Compare with…"));
-    addChoosers(tools);
-    tools.addAction(addCommand(nullptr, "Keys", {Qt::Key_Question, Qt::Key_F1}, [this] { showKeys(); }));
+    fillStatusBar(*statusBar(), session, findings_, runner_);
+    setMenuWidget(new QWidget);
+    auto* top = new QVBoxLayout(menuWidget());
+    top->setContentsMargins(0, 0, 0, 0);
+    top->setSpacing(0);
+    top->addWidget(makeTools());
+    top->addWidget(makeBanner(session, findings_, replays_));
+    new FocusRing(*this);
 
     if (settings_ != nullptr) {
         restoreGeometry(settings_->value("geometry").toByteArray());
         dockLayout_ = settings_->value("docks").toByteArray();
     }
+    if (!isMaximized()) resize(size().boundedTo(screen()->availableSize() - kRoomForFrame));
+    replays_.watch([this] { showResults(); });
     session.watch(this, kTraces, [this] { showTraces(); });
     session.watch(this, kLook, [this] { applyTheme(); });
     showTraces();
@@ -114,6 +93,7 @@ MainWindow::MainWindow(Session& session, const QString& heapscape, QSettings* se
 MainWindow::~MainWindow() {
     qDeleteAll(docks_);
     delete centralWidget();
+    delete menuWidget();
 }
 
 void MainWindow::addCentre() {
@@ -123,230 +103,94 @@ void MainWindow::addCentre() {
     auto* sideBySide = new QHBoxLayout(columns_);
     sideBySide->setContentsMargins(0, 0, 0, 0);
     sideBySide->setSpacing(0);
-    for (size_t trace = 0; trace < 2; ++trace) sideBySide->addWidget(makeTraceColumn(session_, trace), 1);
+    for (size_t trace = 0; trace < 2; ++trace)
+        sideBySide->addWidget(makeTraceColumn(session_, findings_, courses_, trace), 1);
     setCentralWidget(new QWidget);
     auto* layout = new QVBoxLayout(centralWidget());
     layout->setContentsMargins(0, 0, 0, 0);
     layout->setSpacing(0);
-    layout->addWidget(makeBanner(session_, findings_));
+    layout->addWidget(makeNotices(session_));
     layout->addWidget(start_, 1);
     layout->addWidget(makeLoadingPage(session_, *start_), 1);
     layout->addWidget(columns_, 1);
+    addFirstHint(*findChild<QWidget*>("map0"), session_, settings_);
 }
 
 void MainWindow::addDocks() {
-    const auto add = [this](const QString& name, QWidget* panel) {
-        auto* dock = docks_.emplace_back(new QDockWidget(name));
+    const auto add = [this](Dock place, const QString& name, QWidget* panel) {
+        auto* dock = docks_.at(place) = new QDockWidget(name);
         dock->setObjectName(name);
         dock->setWidget(panel);
-        return dock;
+        // Its tab says the same, and can be dragged too.
+        if (place != kSites) {
+            dock->setTitleBarWidget(new QWidget);
+            (new QHBoxLayout(dock->titleBarWidget()))->setContentsMargins(0, 0, 0, 0);
+        }
+        addDockWidget(Qt::RightDockWidgetArea, dock);
     };
-    QDockWidget* arenas = add("Arenas", makeArenaTable(session_, findings_));
-    add("Pages", makePageGrid(session_));
-    add("Histograms", makeHistograms(session_, findings_));
-    QDockWidget* source = add("Source", makeSourcePanel(session_, findings_));
-    add("Comparison", makeComparison(session_, findings_));
-    add("Who holds the memory", makeSitesPanel(session_, findings_));
-    for (QDockWidget* dock : docks_) addDockWidget(Qt::RightDockWidgetArea, dock);
+    add(kArenas, "Arenas", makeArenaTable(session_, findings_));
+    add(kProcesses, "Processes", makeProcessTable(session_, findings_));
+    add(kPages, "Pages", makePageGrid(session_));
+    add(kHistograms, "Histograms", makeHistograms(session_, findings_));
+    add(kSource, "Source", makeSourcePanel(session_, findings_, replays_));
+    add(kComparison, "Comparison", makeComparisonPanel(session_, findings_));
+    add(kContest, "Allocators", makeContestPanel(session_, replays_));
+    add(kAdvice, "Advice", makeAdvicePanel(session_, replays_));
+    add(kSites, "Who holds the memory", makeSitesPanel(session_, findings_, courses_));
     setTabPosition(Qt::AllDockWidgetAreas, QTabWidget::North);
+    // The source comes to the front with a site, and makes way again for the panel that it covered.
     session_.watch(this, kFilter,
-                   [this, arenas, source, chosen = std::optional<analysis::SiteId>()]() mutable {
+                   [this, chosen = std::optional<analysis::SiteId>(), covered = docks_[kArenas]]() mutable {
                        if (std::exchange(chosen, session_.filter().site) == session_.filter().site) return;
+                       QDockWidget* source = docks_[kSource];
+                       for (QDockWidget* other : tabifiedDockWidgets(source)) {
+                           if (isInFront(*other)) covered = other;
+                       }
                        if (chosen) source->show();
-                       if (chosen || !source->visibleRegion().isEmpty()) (chosen ? source : arenas)->raise();
+                       if (chosen || isInFront(*source)) (chosen ? source : covered)->raise();
                    });
 }
 
 // One trace has its panels at its side. Two need the width, so theirs go underneath.
 void MainWindow::arrangeDocks(size_t traces) {
-    if (tracesShown_ == 1) dockLayout_ = saveState();
+    if (tracesShown_ == 1) dockLayout_ = saveState(kLayoutVersion);
     tracesShown_ = traces;
-    QDockWidget* comparison = docks_[docks_.size() - 2];
-    QDockWidget* sites = docks_.back();
-    comparison->toggleViewAction()->setVisible(traces == 2);
+    QDockWidget* first = docks_.front();
+    QDockWidget* sites = docks_[kSites];
+    docks_[kComparison]->toggleViewAction()->setVisible(traces == 2);
     for (QDockWidget* dock : docks_) removeDockWidget(dock);
     if (traces == 0) return;
     const Qt::DockWidgetArea side = traces == 1 ? Qt::RightDockWidgetArea : Qt::BottomDockWidgetArea;
-    addDockWidget(side, docks_.front());
+    addDockWidget(side, first);
     addDockWidget(side, sites);
     for (QDockWidget* dock : docks_) {
-        if (dock != docks_.front() && dock != sites) tabifyDockWidget(docks_.front(), dock);
-        dock->setVisible(dock != comparison || traces == 2);
+        if (dock != first && dock != sites) tabifyDockWidget(first, dock);
+        dock->setVisible(dock != docks_[kContest] && dock != docks_[kAdvice] &&
+                         (dock != docks_[kComparison] || traces == 2));
     }
-    (traces == 2 ? comparison : docks_.front())->raise();
+    docks_[traces == 2 ? kComparison : kArenas]->raise();
     if (traces == 1) {
-        resizeDocks({sites}, {kDockWidth}, Qt::Horizontal);
-        resizeDocks({docks_.front(), sites}, {height() * 2 / 5, height() * 3 / 5}, Qt::Vertical);
-        restoreState(dockLayout_);
+        resizeDocks({sites}, {std::min(kDockWidth, width() * 2 / 5)}, Qt::Horizontal);
+        resizeDocks({first, sites}, {height() * 2 / 5, height() * 3 / 5}, Qt::Vertical);
+        restoreState(dockLayout_, kLayoutVersion);
     } else {
-        resizeDocks({sites}, {height() / 4}, Qt::Vertical);
-        resizeDocks({comparison, sites}, {width() * 2 / 3, width() / 3}, Qt::Horizontal);
+        resizeDocks({sites}, {std::max(kDockHeight, height() / 4)}, Qt::Vertical);
+        resizeDocks({docks_[kComparison], sites}, {width() * 73 / 100, width() * 27 / 100}, Qt::Horizontal);
     }
 }
 
-QAction* MainWindow::addCommand(QMenu* menu, const QString& name, const QList<QKeySequence>& keys,
-                                std::function<void()> act) {
-    QAction* action = commands_.emplace_back(addAction(name));
-    action->setObjectName(name);
-    action->setShortcuts(keys);
-    connect(action, &QAction::triggered, this, std::move(act));
-    if (menu != nullptr) menu->addAction(action);
-    return action;
-}
-
-void MainWindow::addFileMenu(QMenu& menu) {
-    addCommand(&menu, "Open…", {QKeySequence("Ctrl+O")}, [this] { browse(false); });
-    addCommand(&menu, "Close", {QKeySequence("Ctrl+W")}, [this] {
-        if (session_.traces().size() == 2) return session_.open({session_.sources().front()});
-        session_.close();
-    });
-    addCommand(&menu, "Quit", {QKeySequence("Ctrl+Q")}, [this] { close(); });
-}
-
-void MainWindow::addViewMenu(QMenu& menu) {
-    for (size_t index = 0; index < kColouringTitles.size(); ++index) {
-        addCommand(nullptr, QString("Colour by ") + kColouringTitles[index], {QString::number(index + 1)},
-                   [this, index] { session_.setColouring(static_cast<map::Colouring>(index)); });
+// A panel of replays is there while it has something to show, and comes to the front as it appears.
+void MainWindow::showResults() {
+    const bool isNewAdvice = std::exchange(adviceShown_, replays_.advice()) != replays_.advice();
+    for (const auto& [dock, hasResults] : {std::pair{docks_[kContest], replays_.contest() != nullptr},
+                                           {docks_[kAdvice], replays_.advice() != nullptr}}) {
+        const bool appears =
+            hasResults &&
+            (dock == docks_[kAdvice] ? isNewAdvice : dock->isHidden() && replays_.contest()->rows.size() > 2);
+        dock->toggleViewAction()->setVisible(hasResults);
+        dock->setVisible(hasResults);
+        if (appears) dock->raise();
     }
-    addCommand(&menu, "Events or wall time across", {Qt::Key_T}, [this] {
-        session_.setAcross(session_.view().across == map::Across::Events ? map::Across::Time
-                                                                         : map::Across::Events);
-    });
-    addCommand(&menu, "Light or dark", {Qt::Key_L},
-               [this] { session_.setTheme(Theme::make(!session_.theme().dark, session_.theme().palette)); });
-    addCommand(&menu, "Our colours or mtrgraph's", {Qt::Key_M}, [this] {
-        session_.setTheme(Theme::make(session_.theme().dark, session_.theme().palette == Palette::Default
-                                                                 ? Palette::Mtrgraph
-                                                                 : Palette::Default));
-    });
-    menu.addSeparator();
-    for (QDockWidget* dock : docks_) menu.addAction(dock->toggleViewAction());
-}
-
-void MainWindow::addGoMenu(QMenu& menu) {
-    const auto zoom = [this](double factor) {
-        const Viewport& view = session_.view();
-        const bool cursorShown = session_.cursor() >= view.from && session_.cursor() <= view.to;
-        session_.setView(zoomed(view, cursorShown ? session_.cursor() : (view.from + view.to) / 2,
-                                (view.low + view.high) / 2, factor, factor));
-    };
-    const auto pan = [this](double across, double up) {
-        session_.setView(
-            shifted(session_.view(), across * session_.view().width(), up * session_.view().height()));
-    };
-    const auto step = [this](double share) {
-        session_.setCursor(session_.cursor() +
-                           std::copysign(std::max(1.0, std::abs(share) * session_.view().width()), share));
-    };
-    addCommand(&menu, "Zoom in", {Qt::Key_W, Qt::Key_Plus}, [zoom] { zoom(1.6); });
-    addCommand(&menu, "Zoom out", {Qt::Key_S, Qt::Key_Minus}, [zoom] { zoom(1 / 1.6); });
-    addCommand(&menu, "Earlier", {Qt::Key_A}, [pan] { pan(-0.2, 0); });
-    addCommand(&menu, "Later", {Qt::Key_D}, [pan] { pan(0.2, 0); });
-    addCommand(&menu, "Higher addresses", {Qt::Key_E}, [pan] { pan(0, 0.2); });
-    addCommand(&menu, "Lower addresses", {Qt::Key_Q}, [pan] { pan(0, -0.2); });
-    addCommand(&menu, "Fit the selection", {Qt::Key_F}, [this] {
-        session_.setView(session_.selection() ? session_.selection()->area : session_.whole());
-    });
-    addCommand(&menu, "Fit everything", {Qt::Key_0}, [this] { session_.setView(session_.whole()); });
-    menu.addSeparator();
-    addCommand(&menu, "Cursor back", {Qt::Key_Comma}, [step] { step(-0.01); });
-    addCommand(&menu, "Cursor on", {Qt::Key_Period}, [step] { step(0.01); });
-    addCommand(&menu, "Cursor to the peak", {Qt::Key_P}, [this] {
-        if (session_.traces().empty()) return;
-        session_.setCursor(
-            session_.map().time().positionOfInstant(session_.view().across, session_.map().heap().peak()));
-    });
-    menu.addSeparator();
-    addCommand(&menu, "Search functions", {Qt::Key_Slash, QKeySequence("Ctrl+F")},
-               [this] { findChild<QWidget*>("search")->setFocus(); });
-    addCommand(&menu, "Clear the selection and filter", {Qt::Key_Escape}, [this] {
-        session_.clearFilter();
-        findChild<QWidget*>("map0")->setFocus();
-    });
-    QAction* undo = addCommand(&menu, "Undo", {QKeySequence("Ctrl+Z")}, [this] { session_.undo(); });
-    QAction* redo = addCommand(&menu, "Redo", {QKeySequence("Ctrl+Shift+Z")}, [this] { session_.redo(); });
-    session_.watch(this, kTraces | kView | kFilter, [this, undo, redo] {
-        undo->setEnabled(session_.canUndo());
-        redo->setEnabled(session_.canRedo());
-    });
-}
-
-void MainWindow::addCompareMenu(QMenu& menu) {
-    for (const QString& name : allocatorNames()) {
-        addCommand(&menu, "A replay on " + name, {}, [this, name] { runner_.compareWith(name); });
-    }
-    addCommand(&menu, "A replay with settings…", {}, [this] { askForAllocator(); });
-    menu.addSeparator();
-    addCommand(&menu, "Another trace…", {}, [this] { browse(true); });
-    QWidget* button = menu.parentWidget();
-    button->setEnabled(false);
-    session_.watch(this, kTraces, [this, button] { button->setEnabled(!session_.traces().empty()); });
-}
-
-void MainWindow::askForAllocator() {
-    auto* dialog = new QInputDialog(this);
-    dialog->setObjectName("allocatorDialog");
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    dialog->setWindowTitle("Compare with a replay");
-    dialog->setLabelText("An allocator or a library's path, with its settings in front:");
-    dialog->setTextValue("MALLOC_ARENA_MAX=2 glibc");
-    connect(dialog, &QInputDialog::textValueSelected, this,
-            [this](const QString& allocator) { runner_.compareWith(allocator); });
-    dialog->open();
-}
-
-void MainWindow::addChoosers(QToolBar& tools) {
-    tools.addSeparator();
-    QComboBox* colouring = addChooser(tools, "colouring", "What the colours show");
-    for (const char* title : kColouringTitles) colouring->addItem(QString("Colour by ") + title);
-    connect(colouring, &QComboBox::activated, this,
-            [this](int index) { session_.setColouring(static_cast<map::Colouring>(index)); });
-    QComboBox* across = addChooser(tools, "across", "What runs across");
-    across->addItems({"Events across", "Wall time across"});
-    connect(across, &QComboBox::activated, this,
-            [this](int index) { session_.setAcross(static_cast<map::Across>(index)); });
-    QComboBox* process = addChooser(tools, "process", "Which process to show");
-    connect(process, &QComboBox::activated, this, [this, process] {
-        std::vector<TraceSource> sources = session_.sources();
-        sources[session_.active()].stream = static_cast<StreamId>(process->currentData().toUInt());
-        session_.open(sources);
-    });
-    const auto showState = [this, colouring, across, process] {
-        const std::vector<Trace>& traces = session_.traces();
-        colouring->setCurrentIndex(raw(session_.colouring()));
-        across->setCurrentIndex(raw(session_.view().across));
-        across->setEnabled(session_.hasClock());
-        process->clear();
-        process->setEnabled(!traces.empty() && traces[session_.active()].streams.size() > 1);
-        if (traces.empty()) return process->addItem("No process");
-        for (const auto& [stream, name] : traces[session_.active()].streams)
-            process->addItem(name, raw(stream));
-        process->setCurrentIndex(process->findData(raw(session_.map().heap().stream().id)));
-    };
-    session_.watch(this, kTraces | kLook, showState);
-    showState();
-    auto* spacer = new QWidget;
-    spacer->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
-    tools.addWidget(spacer);
-}
-
-void MainWindow::showKeys() {
-    auto* sheet = new QDialog(this);
-    sheet->setAttribute(Qt::WA_DeleteOnClose);
-    sheet->setWindowTitle("Keys and gestures");
-    auto* table = new Table("keys", "Keys and gestures");
-    table->setColumns({"To", "Use"});
-    table->setRootIsDecorated(false);
-    table->setSortingEnabled(false);
-    for (const auto& [name, gesture] : kGestures) table->addRow(nullptr, {{name}, {gesture}});
-    for (const QAction* command : commands_) {
-        if (command->shortcuts().isEmpty()) continue;
-        table->addRow(nullptr, {{command->text()},
-                                {QKeySequence::listToString(command->shortcuts()).replace("; ", " or ")}});
-    }
-    (new QVBoxLayout(sheet))->addWidget(table);
-    sheet->resize(560, std::min(height(), 700));
-    sheet->show();
 }
 
 void MainWindow::openFiles(const QStringList& paths) {
@@ -354,13 +198,6 @@ void MainWindow::openFiles(const QStringList& paths) {
     std::vector<TraceSource> sources;
     for (const QString& path : paths) sources.push_back({QFile::encodeName(path).toStdString()});
     if (!sources.empty()) session_.open(sources);
-}
-
-void MainWindow::browse(bool toCompare) {
-    const QStringList paths =
-        QFileDialog::getOpenFileNames(this, "Open a trace", {}, "Traces (*.heapscape);;All files (*)");
-    if (!toCompare || paths.size() != 1 || session_.traces().empty()) return openFiles(paths);
-    session_.open({session_.sources().front(), {QFile::encodeName(paths.front()).toStdString()}});
 }
 
 void MainWindow::showTraces() {
@@ -371,10 +208,20 @@ void MainWindow::showTraces() {
         arrangeDocks(traces.size());
         findChild<QWidget*>(traces.empty() ? "open" : "map0")->setFocus();
     }
+    showResults();
+    const std::string path = traces.empty() ? "" : traces.front().source.path;
+    if (std::exchange(pathShown_, path) != path && traces.size() == 1) {
+        const std::vector<StreamInfo>& streams = session_.map().heap().reader().streams();
+        const auto isOther = [&](const StreamInfo& stream) { return stream.pid != streams.front().pid; };
+        if (std::ranges::any_of(streams, isOther)) docks_[kProcesses]->raise();
+    }
     setWindowTitle(traces.empty() ? "Heapscape" : titleOf(session_.map()) + " – Heapscape");
+    rememberRecent(QFile::decodeName(path.c_str()));
+}
+
+void MainWindow::rememberRecent(const QString& path) {
     QStringList recent = settings_ == nullptr ? QStringList() : settings_->value("recent").toStringList();
-    if (!traces.empty())
-        recent.prepend(QFileInfo(QFile::decodeName(traces.front().source.path.c_str())).absoluteFilePath());
+    if (!path.isEmpty()) recent.prepend(QFileInfo(path).absoluteFilePath());
     recent.removeDuplicates();
     recent = recent.mid(0, kMostRecent);
     if (settings_ != nullptr) settings_->setValue("recent", recent);
@@ -398,11 +245,38 @@ void MainWindow::dropEvent(QDropEvent* event) {
     openFiles(paths);
 }
 
-void MainWindow::closeEvent(QCloseEvent*) {
-    if (settings_ == nullptr) return;
-    settings_->setValue("geometry", saveGeometry());
-    settings_->setValue("docks", tracesShown_ == 1 ? saveState() : dockLayout_);
-    settings_->setValue("theme", session_.theme().dark ? "dark" : "light");
+void MainWindow::closeEvent(QCloseEvent* event) {
+    if (settings_ != nullptr) {
+        settings_->setValue("geometry", saveGeometry());
+        settings_->setValue("docks", tracesShown_ == 1 ? saveState(kLayoutVersion) : dockLayout_);
+        settings_->setValue("theme", session_.theme().dark ? "dark" : "light");
+    }
+    if (mayQuit_ || runner_.task().isEmpty()) return;
+    event->ignore();
+    askBeforeQuitting();
+}
+
+void MainWindow::askBeforeQuitting() {
+    auto* box = new QMessageBox(QMessageBox::Question, "Quit", runner_.task() + " is still under way.",
+                                QMessageBox::Cancel, this);
+    box->setObjectName("quitDialog");
+    box->setAttribute(Qt::WA_DeleteOnClose);
+    box->setTextFormat(Qt::PlainText);
+    box->setInformativeText("Either way, the trace is kept in the list of recent ones.");
+    box->setDefaultButton(QMessageBox::Cancel);
+    for (const bool stops : {false, true}) {
+        QPushButton* button = box->addButton(stops ? "Stop the program" : "Leave it running",
+                                             stops ? QMessageBox::DestructiveRole : QMessageBox::AcceptRole);
+        button->setObjectName(stops ? "quitAndStop" : "quitAndLeave");
+        connect(button, &QPushButton::clicked, this, [this, stops] {
+            stops ? runner_.stop() : runner_.letGo();
+            rememberRecent(runner_.recording());
+            mayQuit_ = true;
+            QMetaObject::invokeMethod(
+                this, [this] { close(); }, Qt::QueuedConnection);
+        });
+    }
+    box->open();
 }
 
 }  // namespace heapscape::viewer

@@ -3,6 +3,7 @@
 #include <QMouseEvent>
 
 #include "viewer/paint/labels.h"
+#include "viewer/ui/findings.h"
 
 namespace heapscape::viewer {
 namespace {
@@ -35,6 +36,20 @@ void turnWheel(Session& session, const Projection& projection, const QWheelEvent
                            destination.offsetAt(event.position().y()), across ? factor : 1, up ? factor : 1));
 }
 
+void paintStretch(const Canvas& canvas, const Projection& projection, double from, double to) {
+    const QRectF& area = projection.area;
+    const double left = std::clamp(projection.x(from), area.left(), area.right());
+    const double right = std::clamp(projection.x(to), area.left(), area.right());
+    QColor veil = canvas.theme.window;
+    veil.setAlpha(130);
+    canvas.painter.fillRect(QRectF(area.topLeft(), QPointF(left, area.bottom())), veil);
+    canvas.painter.fillRect(QRectF(QPointF(right, area.top()), area.bottomRight()), veil);
+    for (const double x : {left, right}) {
+        if (x > area.left() && x < area.right())
+            canvas.verticalLine(x, area.top(), area.bottom(), canvas.theme.accent);
+    }
+}
+
 void paintCursor(const Canvas& canvas, const Projection& projection, double position) {
     const QRectF& area = projection.area;
     if (position < projection.view.from || position > projection.view.to) return;
@@ -54,7 +69,7 @@ MapView::MapView(Session& session, size_t trace)
     setMouseTracking(true);
     setFocusPolicy(Qt::StrongFocus);
     setAttribute(Qt::WA_OpaquePaintEvent);
-    setMinimumSize(300, 180);
+    setMinimumSize(200, 110);
     setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Expanding);
     session.watch(this, kTraces | kView | kFilter | kCursor | kLook, [this] { requestPictures(); });
     session.watch(this, kTraces | kView, [this] { hover_.hide(); });
@@ -116,13 +131,16 @@ void MapView::requestPictures() {
     exact_.cancel();
     if (source != map::Source::Blocks) return quick_.start([=](Job& job) { draw(job, request, source); });
     if (!keep) quick_.start([=](Job& job) { draw(job, request, map::Source::Levels); });
-    exact_.start([this, recipe, request, draw](Job& job) {
+    exact_.start([this, recipe, request, draw, now = session_.instant(trace_)](Job& job) {
         map::RasterRequest classified = request;
         {
             std::unique_lock<std::timed_mutex> turn;
-            if (recipe.colouring == map::Colouring::Site) turn = job.await(session_.censusTurn());
+            if (recipe.colouring == map::Colouring::Site || recipe.filter.site ||
+                !recipe.filter.function.empty())
+                turn = job.await(session_.censusTurn());
             classified.classifier =
                 classifierFor(*recipe.map, recipe.colouring, recipe.map->heap().peak(), job.progress());
+            addChances(classified.classifier, *recipe.map, recipe.filter, now, job.progress());
         }
         addFilter(classified.classifier, *recipe.map, recipe.filter, recipe.filterAt);
         draw(job, classified, map::Source::Blocks);
@@ -164,6 +182,8 @@ void MapView::paintSelection(const Canvas& canvas, const Projection& on) const {
     if (drag_ == Drag::Select || drag_ == Drag::Zoom)
         return paintFrame(canvas, spanned(pressedAt_, pointer_) & on.area);
     const std::optional<Selection>& selection = session_.selection();
+    if (selection && isStretch(session_, *selection))
+        return paintStretch(canvas, on, selection->area.from, selection->area.to);
     if (!selection || selection->trace != trace_) return;
     const QRectF box = on.rectOf(selection->area).adjusted(0, -1, 0, 0) & on.area;
     if (!box.isEmpty()) paintFrame(canvas, box);

@@ -64,6 +64,8 @@ private:
 // For everything on the time axis: the wheel zooms about the pointer, and a sideways scroll pans.
 void turnWheel(Session& session, const Projection& projection, const QWheelEvent& event, bool across,
                bool up);
+// Veils what lies outside the stretch between two positions.
+void paintStretch(const Canvas& canvas, const Projection& projection, double from, double to);
 void paintCursor(const Canvas& canvas, const Projection& projection, double position);
 
 }  // namespace heapscape::viewer

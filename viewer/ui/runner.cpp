@@ -10,7 +10,7 @@
 namespace heapscape::viewer {
 namespace {
 
-constexpr qsizetype kKeptOutput = 2000;
+constexpr qint64 kLongestLastLine = 2000;
 constexpr int kPatienceMilliseconds = 5000;
 
 std::string pathOf(const QString& name) {
@@ -22,16 +22,12 @@ std::string pathOf(const QString& name) {
 Runner::Runner(Session& session, QString heapscape) : session_(session), heapscape_(std::move(heapscape)) {
     process_.setProcessChannelMode(QProcess::ForwardedOutputChannel);
     process_.setStandardInputFile(QProcess::nullDevice());
-    QObject::connect(&process_, &QProcess::readyReadStandardError, [this] {
-        lastOutput_ = (lastOutput_ + process_.readAllStandardError()).right(kKeptOutput);
-    });
-    QObject::connect(&process_, &QProcess::finished, [this](int status, QProcess::ExitStatus exit) {
-        finish(status == 0 && exit == QProcess::NormalExit);
-    });
+    QObject::connect(&process_, &QProcess::finished, [this] { finish(); });
     QObject::connect(&process_, &QProcess::errorOccurred, [this](QProcess::ProcessError error) {
         if (error != QProcess::FailedToStart) return;
-        lastOutput_ = (heapscape_ + ": cannot be run; install it beside heapscape-viewer").toUtf8();
-        finish(false);
+        awaitingTrace_.stop();
+        session_.setMessage(heapscape_ + ": " + process_.errorString() +
+                            "; install it beside heapscape-viewer");
     });
     awaitingTrace_.setInterval(1500);
     awaitingTrace_.callOnTimeout([this] {
@@ -43,6 +39,7 @@ Runner::Runner(Session& session, QString heapscape) : session_(session), heapsca
 
 Runner::~Runner() {
     process_.disconnect();
+    if (task().isEmpty()) return;
     process_.terminate();
     process_.waitForFinished(kPatienceMilliseconds);
 }
@@ -52,22 +49,19 @@ QString Runner::sample() const {
     return program.isExecutable() ? program.canonicalFilePath() : QString();
 }
 
-void Runner::start(const QString& task, const QStringList& arguments, std::function<bool(bool)> adopt) {
-    task_ = task;
-    adopt_ = std::move(adopt);
-    lastOutput_.clear();
-    session_.setMessage("");
-    process_.start(heapscape_, arguments);
-}
-
-void Runner::finish(bool succeeded) {
+void Runner::finish() {
     awaitingTrace_.stop();
-    if (adopt_(succeeded)) return;
-    const QByteArray lastLine = lastOutput_.trimmed().split('\n').last();
+    QFile log(logPath());
+    // The status is the program's own, and a program that failed may be just the one to look at. Opening the
+    // trace afresh chooses among all its processes, and puts the cursor where the verdict lies.
+    if (QFileInfo::exists(recording_)) return session_.open({{pathOf(recording_)}});
+    if (log.open(QIODevice::ReadOnly)) log.seek(std::max<qint64>(log.size() - kLongestLastLine, 0));
+    const QByteArray lastLine = log.readAll().trimmed().split('\n').last();
+    log.remove();
     session_.setMessage(lastLine.isEmpty() ? task_ + " was stopped." : label(lastLine.toStdString()));
 }
 
-void Runner::record(const QStringList& command, const QString& allocator) {
+void Runner::record(const QStringList& command, const QString& allocator, bool everyStack) {
     if (command.isEmpty()) return session_.setMessage("Type the program to record, with its arguments.");
     if (!task().isEmpty())
         return session_.setMessage(task_ + " is still under way. Stop it, or wait for it.");
@@ -78,39 +72,14 @@ void Runner::record(const QStringList& command, const QString& allocator) {
         folder.filePath(name + QDateTime::currentDateTime().toString("-yyyyMMdd-hhmmss-zzz") + ".heapscape");
     QStringList arguments = {"record", "-o", recording_};
     if (!allocator.isEmpty()) arguments << "--allocator" << allocator;
+    if (everyStack)
+        arguments << "--stacks"
+                  << "all";
+    task_ = "Recording " + name;
+    session_.setMessage("");
     awaitingTrace_.start();
-    // The status is the program's own, and a program that failed may be just the one to look at.
-    start("Recording " + name, arguments << "--" << command, [this](bool) {
-        if (!QFileInfo::exists(recording_)) return false;
-        // Opening it afresh chooses among all its processes, and puts the cursor where the verdict lies.
-        session_.open({{pathOf(recording_)}});
-        return true;
-    });
-}
-
-void Runner::compareWith(const QString& allocator) {
-    if (session_.traces().empty()) return;
-    if (!task().isEmpty())
-        return session_.setMessage(task_ + " is still under way. Stop it, or wait for it.");
-    if (!replays_) replays_.emplace();
-    if (!replays_->isValid())
-        return session_.setMessage("No temporary folder can be made for the replay; set TMPDIR.");
-    const Trace& first = session_.traces().front();
-    const analysis::Heap& heap = first.map->heap();
-    const QString output = replays_->filePath(QString("replay-%1.heapscape").arg(++replayCount_));
-    QStringList arguments = {
-        "replay",      QFileInfo(QFile::decodeName(first.source.path.c_str())).absoluteFilePath(),
-        "--allocator", allocator,
-        "-o",          output};
-    if (first.streams.size() > 1) {
-        arguments << "--pid" << QString::number(heap.stream().pid) << "--image"
-                  << QString::number(analysis::imageNumber(heap.reader(), heap.stream().id));
-        if (!heap.stream().pool.empty()) arguments << "--pool" << QString::fromStdString(heap.stream().pool);
-    }
-    start("Replaying on " + allocator, arguments, [this, source = first.source, output](bool succeeded) {
-        if (succeeded) session_.open({source, {.path = pathOf(output), .skipFrames = source.skipFrames}});
-        return succeeded;
-    });
+    process_.setStandardErrorFile(logPath());
+    process_.start(heapscape_, arguments << "--" << command);
 }
 
 }  // namespace heapscape::viewer

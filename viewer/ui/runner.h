@@ -1,8 +1,7 @@
-// Runs `heapscape` to record a program or to replay a trace, and opens what it writes.
+// Runs `heapscape record`, and opens what it writes.
 #pragma once
 
 #include <QProcess>
-#include <QTemporaryDir>
 
 #include "viewer/ui/session.h"
 
@@ -12,31 +11,37 @@ class Runner {
 public:
     // `heapscape` is the path of the command.
     Runner(Session& session, QString heapscape);
-    ~Runner();
+    ~Runner();  // stops the program, unless it was let go
 
-    // The trace is followed while the program runs, and kept in the user's data folder.
-    void record(const QStringList& command, const QString& allocator);
-    // The first trace is replayed into a temporary file, which then opens beside it.
-    void compareWith(const QString& allocator);
+    // The trace is followed while the program runs, and kept in the user's data folder. So is what the
+    // program writes to standard error, since it may outlive the window.
+    void record(const QStringList& command, const QString& allocator, bool everyStack = false);
 
     QString sample() const;  // the path of the sample program; empty if it is not there
     QString task() const { return process_.state() == QProcess::NotRunning ? QString() : task_; }
+    const QString& recording() const { return recording_; }
     void stop() { process_.terminate(); }
+    // The program and its recording go on without the window.
+    void letGo() { process_.letGo(); }
 
 private:
-    void start(const QString& task, const QStringList& arguments, std::function<bool(bool succeeded)> adopt);
-    void finish(bool succeeded);
+    class Recorder : public QProcess {
+    public:
+        void letGo() {
+            disconnect();
+            setProcessState(NotRunning);
+        }
+    };
+
+    void finish();
+    QString logPath() const { return recording_ + ".log"; }
 
     Session& session_;
     QString heapscape_;
     QString task_;
     QString recording_;
-    QByteArray lastOutput_;
-    std::function<bool(bool)> adopt_;  // says whether there was anything to open
-    std::optional<QTemporaryDir> replays_;
-    int replayCount_ = 0;
     QTimer awaitingTrace_;
-    QProcess process_;
+    Recorder process_;
 };
 
 }  // namespace heapscape::viewer

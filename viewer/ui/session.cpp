@@ -129,16 +129,28 @@ void Session::follow() {
         const Viewport before = whole();
         for (size_t index = 0; index < traces.size(); ++index)
             traces[index].backdrop = traces_[index].backdrop;
-        traces_ = std::move(traces);
+        const std::vector<Trace> old = std::exchange(traces_, std::move(traces));
         // What rested against the end, or took in everything, goes on doing so.
         const Viewport now = whole();
         Viewport& view = focus_.view;
         if (view.to >= before.to)
             view = {view.across, view.from <= before.from ? now.from : now.to - view.width(), now.to,
                     view.low, view.high};
-        if (view.height() >= before.height()) view.high = now.high;
+        // New addresses move the others on the axis.
+        const auto keepAddresses = [&](Viewport& part, size_t trace) {
+            const bool isAll = part.height() >= before.height();
+            const map::OffsetRange offsets = traces_[trace].map->addresses().offsetsOf(
+                old[trace].map->addresses().addressesOf(part.offsets()));
+            if (!isAll && offsets.size() == 0) return;
+            part.low = isAll ? now.low : static_cast<double>(offsets.begin);
+            part.high = isAll ? now.high : static_cast<double>(offsets.end);
+        };
+        keepAddresses(view, active_);
+        if (std::optional<Selection>& selection = focus_.selection) {
+            keepAddresses(selection->area, selection->trace);
+            if (selection->area.width() >= before.width()) selection->area.to = now.to;
+        }
         if (cursor_ >= before.to) cursor_ = now.to;
-        if (now.high != before.high) focus_.selection.reset();
         shown_ = view = confined(view, now);
         announce(~0U);
     });

@@ -1,13 +1,14 @@
 #include "viewer/ui/start_page.h"
 
 #include <QBoxLayout>
+#include <QCheckBox>
 #include <QComboBox>
 #include <QLabel>
 #include <QLineEdit>
 #include <QListWidget>
 #include <QPushButton>
 
-#include "formats/allocators.h"
+#include "viewer/ui/replays.h"
 
 namespace heapscape::viewer {
 namespace {
@@ -33,18 +34,21 @@ QLayout* recordingRow(Runner& runner) {
     auto* command = new QLineEdit;
     command->setObjectName("command");
     command->setAccessibleName("The program to record, with its arguments");
-    command->setPlaceholderText("./server --port 8080");
+    command->setPlaceholderText("./server server.conf");
     auto* allocator = new QComboBox;
     allocator->setAccessibleName("The allocator to record on");
     allocator->addItem("on its own allocator", "");
-    for (const QString& name : allocatorNames()) allocator->addItem("on " + name, name);
-    const auto record = [&runner, command, allocator] {
-        runner.record(QProcess::splitCommand(command->text()), allocator->currentData().toString());
+    for (const QString& name : installedAllocators()) allocator->addItem("on " + name, name);
+    auto* everyStack = new QCheckBox("with every stack");
+    everyStack->setToolTip("Slower, but every block then has its site.");
+    const auto record = [&runner, command, allocator, everyStack] {
+        runner.record(QProcess::splitCommand(command->text()), allocator->currentData().toString(),
+                      everyStack->isChecked());
     };
     QObject::connect(command, &QLineEdit::returnPressed, record);
     auto* row = new QHBoxLayout;
-    for (QWidget* widget :
-         std::initializer_list<QWidget*>{command, allocator, button("record", "Record", record)}) {
+    for (QWidget* widget : std::initializer_list<QWidget*>{command, allocator, everyStack,
+                                                           button("record", "Record", record)}) {
         widget->setMinimumHeight(30);
         row->addWidget(widget);
     }
@@ -53,12 +57,6 @@ QLayout* recordingRow(Runner& runner) {
 
 }  // namespace
 
-QStringList allocatorNames() {
-    QStringList names;
-    for (const KnownAllocator& known : kAllocators) names.append(known.name);
-    return names;
-}
-
 StartPage::StartPage(Runner& runner, std::function<void()> browse, std::function<void(const QString&)> open)
     : recent_(new QListWidget) {
     setObjectName("start");
@@ -66,7 +64,8 @@ StartPage::StartPage(Runner& runner, std::function<void()> browse, std::function
     recent_->setAccessibleName("Recent traces");
     recent_->setTextElideMode(Qt::ElideMiddle);
     recent_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-    recent_->setFixedHeight(170);
+    recent_->setMaximumHeight(170);
+    recent_->setMinimumHeight(30);
     connect(recent_, &QListWidget::itemActivated,
             [open](const QListWidgetItem* item) { open(item->text()); });
 
@@ -77,7 +76,7 @@ StartPage::StartPage(Runner& runner, std::function<void()> browse, std::function
                                   [&runner] { runner.record({runner.sample()}, "hsmalloc"); }));
     }
     auto* card = new QWidget;
-    card->setFixedWidth(600);
+    card->setMaximumWidth(680);
     auto* column = new QVBoxLayout(card);
     column->setSpacing(10);
     column->addWidget(heading("Heapscape", 30));
@@ -93,7 +92,10 @@ StartPage::StartPage(Runner& runner, std::function<void()> browse, std::function
     column->addSpacing(14);
     column->addWidget(heading("Recent", 14));
     column->addWidget(recent_);
-    (new QVBoxLayout(this))->addWidget(card, 0, Qt::AlignCenter);
+    auto* centred = new QHBoxLayout(this);
+    centred->addStretch();
+    centred->addWidget(card, 1, Qt::AlignVCenter);
+    centred->addStretch();
 }
 
 void StartPage::setRecent(const QStringList& paths) {

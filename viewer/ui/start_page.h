@@ -9,9 +9,6 @@ class QListWidget;
 
 namespace heapscape::viewer {
 
-// As `--allocator` names them.
-QStringList allocatorNames();
-
 class StartPage : public QWidget {
 public:
     StartPage(Runner& runner, std::function<void()> browse, std::function<void(const QString&)> open);

@@ -6,7 +6,10 @@
 #include <QHeaderView>
 #include <QKeyEvent>
 #include <QPainter>
+#include <QScopedValueRollback>
 #include <QScrollBar>
+#include <QStyledItemDelegate>
+#include <QToolTip>
 
 #include "viewer/paint/labels.h"
 
@@ -15,6 +18,7 @@ namespace {
 
 constexpr int kValueRole = Qt::UserRole;
 constexpr int kKeyRole = Qt::UserRole + 1;
+constexpr int kRemarkRole = Qt::UserRole + 2;
 
 class Row : public QTreeWidgetItem {
 public:
@@ -26,19 +30,26 @@ public:
     }
 };
 
+// Where a table would cut the middle out of a name, it takes it for a function's, and shortens it with care.
+class NameDelegate : public QStyledItemDelegate {
+public:
+    using QStyledItemDelegate::QStyledItemDelegate;
+
+    void paint(QPainter* painter, const QStyleOptionViewItem& given,
+               const QModelIndex& index) const override {
+        constexpr int kTextMargins = 8;
+        QStyleOptionViewItem option = given;
+        initStyleOption(&option, index);
+        const QStyle& style = *option.widget->style();
+        const int room = style.subElementRect(QStyle::SE_ItemViewItemText, &option, option.widget).width();
+        if (option.textElideMode == Qt::ElideMiddle && index.column() == 0)
+            option.text = fittedName(option.text, QFontMetricsF(option.font), room - kTextMargins);
+        option.textElideMode = Qt::ElideRight;
+        style.drawControl(QStyle::CE_ItemViewItem, &option, painter, option.widget);
+    }
+};
+
 }  // namespace
-
-Entry Entry::bytes(double bytes) {
-    return {bytesLabel(bytes), bytes};
-}
-
-Entry Entry::bytes(std::optional<Bytes> bytes) {
-    return bytes ? Entry{label(*bytes), static_cast<double>(raw(*bytes))} : unknown();
-}
-
-Entry Entry::count(double count) {
-    return {countLabel(static_cast<uint64_t>(count < 1 ? std::ceil(count) : std::round(count))), count};
-}
 
 Table::Table(const QString& id, const QString& name) {
     setObjectName(id);
@@ -49,6 +60,9 @@ Table::Table(const QString& id, const QString& name) {
     setIndentation(14);
     setSelectionMode(QAbstractItemView::ExtendedSelection);
     setTextElideMode(Qt::ElideMiddle);
+    setItemDelegate(new NameDelegate(this));
+    setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    header()->setMinimumSectionSize(20);
     header()->setStretchLastSection(false);
     header()->setSortIndicator(-1, Qt::DescendingOrder);
     setSortingEnabled(true);
@@ -78,12 +92,39 @@ QTreeWidgetItem* Table::addRow(QTreeWidgetItem* parent, const std::vector<Entry>
         if (column > 0) row->setTextAlignment(column, Qt::AlignRight | Qt::AlignVCenter);
         ++column;
     }
-    // A tool tip is rich text whenever it looks like it, so this one always is.
-    row->setToolTip(0, "<p>" + entries.front().text.toHtmlEscaped() + "</p>");
     row->setSizeHint(0, {0, fontMetrics().height() + 4});
     row->setData(0, kKeyRole, key);
     (parent != nullptr ? parent : invisibleRootItem())->addChild(row);
     return row;
+}
+
+QTreeWidgetItem* Table::addRow(QTreeWidgetItem* parent, const Sheet::Row& row) {
+    QTreeWidgetItem* item = addRow(parent, row.entries, row.key);
+    item->setData(0, kRemarkRole, row.remark);
+    return item;
+}
+
+void Table::showSheet(const Sheet& sheet) {
+    setEmptyText(sheet.whyEmpty);
+    refill([&] {
+        setColumns(sheet.headings);
+        for (const Sheet::Row& row : sheet.rows) addRow(nullptr, row);
+    });
+}
+
+void Table::onChoice(std::function<void(qulonglong)> choose) {
+    connect(this, &QTreeWidget::itemSelectionChanged, this, [this, choose = std::move(choose)] {
+        if (!isBeingChanged_ && selectedItems().size() == 1) choose(keyOf(selectedItems().front()));
+    });
+}
+
+void Table::markRows(const std::function<bool(qulonglong)>& isChosen) {
+    const QScopedValueRollback changing(isBeingChanged_, true);
+    for (QTreeWidgetItemIterator row(this); *row != nullptr; ++row) {
+        const bool chosen = isChosen(keyOf(*row));
+        (*row)->setSelected(chosen);
+        if (chosen && currentItem() == nullptr) setCurrentItem(*row, 0, QItemSelectionModel::NoUpdate);
+    }
 }
 
 qulonglong Table::keyOf(const QTreeWidgetItem* row) {
@@ -91,6 +132,7 @@ qulonglong Table::keyOf(const QTreeWidgetItem* row) {
 }
 
 void Table::refill(const std::function<void()>& addRows) {
+    const QScopedValueRollback changing(isBeingChanged_, true);
     const int place = verticalScrollBar()->value();
     clear();
     addRows();
@@ -101,22 +143,29 @@ void Table::refill(const std::function<void()>& addRows) {
 
 void Table::fitColumns() {
     constexpr int kRowsMeasured = 40;
-    constexpr int kLeastNameWidth = 100;
-    int name = viewport()->width();
-    bool allFit = true;
-    for (int column = 1; column < columnCount(); ++column) {
-        int width = fontMetrics().horizontalAdvance(headerItem()->text(column));
+    constexpr int kWidestName = 135;                                  // that figures make way for
+    const int widestFigure = std::max(112, viewport()->width() / 5);  // only a list of names gets that long
+    constexpr int kCellMargins = 10;
+    const auto widthOf = [&](int column) {
+        const int arrow = header()->sortIndicatorSection() == column ? 16 : 0;
+        int width =
+            isHeaderHidden() ? 0 : fontMetrics().horizontalAdvance(headerItem()->text(column)) + arrow;
         QTreeWidgetItem* row = topLevelItem(0);
         for (int count = 0; row != nullptr && count < kRowsMeasured; row = itemBelow(row), ++count) {
-            width = std::max(width, fontMetrics().horizontalAdvance(row->text(column)));
+            const int lead =
+                column != 0 ? 0 : (rootIsDecorated() ? indentation() : 0) + (row->icon(0).isNull() ? 0 : 16);
+            width = std::max(width, lead + fontMetrics().horizontalAdvance(row->text(column)));
         }
-        setColumnWidth(column, width + 12);
-        allFit = allFit && name - columnWidth(column) >= kLeastNameWidth;
-        if (allFit) name -= columnWidth(column);
+        return width + kCellMargins;
+    };
+    int room = viewport()->width() - std::min(widthOf(0), kWidestName);
+    for (int column = 1; column < columnCount(); ++column) {
+        const int width = columnCount() == 2 ? widthOf(column) : std::min(widthOf(column), widestFigure);
+        room -= width;
+        setColumnHidden(column, room < 0 && column > 1);
+        setColumnWidth(column, width);
     }
-    // Columns that do not fit lie wholly beyond the edge, so that no figure is cut in two.
-    header()->setSectionResizeMode(0, allFit ? QHeaderView::Stretch : QHeaderView::Interactive);
-    if (!allFit) setColumnWidth(0, std::max(name, kLeastNameWidth));
+    if (columnCount() != 0) header()->setSectionResizeMode(0, QHeaderView::Stretch);
 }
 
 QString Table::asText() const {
@@ -131,6 +180,23 @@ QString Table::asText() const {
         if (all || row->isSelected()) text += line(row);
     }
     return text;
+}
+
+bool Table::viewportEvent(QEvent* event) {
+    if (event->type() != QEvent::ToolTip) return QTreeWidget::viewportEvent(event);
+    const auto* help = static_cast<QHelpEvent*>(event);
+    const QTreeWidgetItem* row = itemAt(help->pos());
+    if (row == nullptr) return true;
+    // A tool tip is rich text whenever it looks like it, so this one always is.
+    QString tip = "<p><b>" + row->text(0).toHtmlEscaped() + "</b>";
+    for (int column = 1; column < columnCount(); ++column) {
+        if (!row->text(column).isEmpty())
+            tip += "<br>" + (headerItem()->text(column) + ": " + row->text(column)).toHtmlEscaped();
+    }
+    const QString remark = row->data(0, kRemarkRole).toString();
+    QToolTip::showText(help->globalPos(),
+                       tip + (remark.isEmpty() ? "" : "<br>") + remark.toHtmlEscaped() + "</p>", this);
+    return true;
 }
 
 void Table::paintEvent(QPaintEvent* event) {

@@ -1,11 +1,11 @@
-#include "viewer/ui/trace_column.h"
-
 #include <QBoxLayout>
 #include <QMouseEvent>
+#include <QToolButton>
 
 #include "viewer/paint/labels.h"
-#include "viewer/paint/plots.h"
 #include "viewer/ui/map_view.h"
+#include "viewer/ui/panels.h"
+#include "viewer/ui/plot_view.h"
 
 namespace heapscape::viewer {
 namespace {
@@ -16,7 +16,6 @@ public:
     Overview(Session& session, size_t trace) : session_(session), trace_(trace) {
         setObjectName(QString("overview%1").arg(trace));
         setAccessibleName("Overview of the whole trace");
-        setFixedHeight(58);
         session.watch(this, ~kMessage, [this] { update(); });
     }
 
@@ -28,6 +27,7 @@ protected:
         const Canvas canvas{painter, session_.theme()};
         const Projection on = projection();
         paintHeading(canvas, *trace.map);
+        if (on.area.height() <= 0) return;
         painter.fillRect(on.area, canvas.theme.neverUsed);
         if (trace.backdrop && trace.backdrop->raster.view.across == on.view.across) {
             if (shrunkFrom_ != trace.backdrop) {
@@ -54,10 +54,12 @@ protected:
     }
 
     void mousePressEvent(QMouseEvent* event) override {
-        if (event->position().y() < projection().area.top()) return session_.activate(trace_);
+        if (event->position().y() <= projection().area.top()) return session_.activate(trace_);
         centreOn(event->position(), Motion::Glide);
     }
-    void mouseMoveEvent(QMouseEvent* event) override { centreOn(event->position(), Motion::Jump); }
+    void mouseMoveEvent(QMouseEvent* event) override {
+        if (projection().area.height() > 0) centreOn(event->position(), Motion::Jump);
+    }
 
 private:
     Projection projection() const {
@@ -94,83 +96,73 @@ private:
     QImage shrunk_;
 };
 
-// Pressing or dragging moves the cursor.
-class PlotView : public QWidget {
-public:
-    using Maker = Plot (*)(const map::HeapMap&, map::Across, const Theme&);
-
-    PlotView(Session& session, size_t trace, Maker make, const QString& id, const QString& name)
-        : session_(session) {
-        setObjectName(id + QString::number(trace));
-        setAccessibleName(name);
-        setMinimumHeight(72);
-        setMaximumHeight(170);
-        session.watch(this, kTraces | kLook, [this, trace, make] {
-            const std::vector<Trace>& traces = session_.traces();
-            if (trace >= traces.size()) return;
-            plot_ = make(*traces[trace].map, session_.view().across, session_.theme());
-            // Two traces share a scale here too.
-            if (traces.size() == 2) {
-                plot_.highest =
-                    std::max(plot_.highest,
-                             make(*traces[1 - trace].map, session_.view().across, session_.theme()).highest);
-            }
-        });
-        session.watch(this, kTraces | kLook | kMotion | kCursor, [this] { update(); });
-    }
-
-protected:
-    void paintEvent(QPaintEvent*) override {
-        QPainter painter(this);
-        const Canvas canvas{painter, session_.theme()};
-        paintPlot(canvas, rect(), plot_, session_.shown(), session_.cursor());
-        paintCursor(canvas, projection(), session_.cursor());
-    }
-
-    void mousePressEvent(QMouseEvent* event) override { mouseMoveEvent(event); }
-    void mouseMoveEvent(QMouseEvent* event) override {
-        session_.setCursor(projection().positionAt(event->position().x()));
-    }
-    void wheelEvent(QWheelEvent* event) override { turnWheel(session_, projection(), *event, true, false); }
-
-private:
-    Projection projection() const { return {plotArea(rect()), session_.shown()}; }
-
-    Session& session_;
-    Plot plot_;
-};
-
 class TraceColumn : public QWidget {
 public:
-    TraceColumn(Session& session, size_t trace)
-        : arenas_(new PlotView(session, trace, Plot::ofArenas, "arenaPlot",
-                               "Live bytes of each arena, over time")) {
+    TraceColumn(Session& session, Findings& findings, Courses& courses, size_t trace)
+        : session_(session), findings_(findings), courses_(courses), trace_(trace) {
         auto* layout = new QVBoxLayout(this);
         layout->setContentsMargins(0, 0, 0, 2);
         layout->setSpacing(0);
-        layout->addWidget(new Overview(session, trace));
-        layout->addWidget(new MapView(session, trace), 9);
-        layout->addWidget(new PlotView(session, trace, Plot::ofResidentSplit, "split",
-                                       "What resident memory is made of, over time"),
-                          2);
-        layout->addWidget(arenas_, 2);
+        layout->addWidget(overview_);
+        for (QWidget* picture : {map_, mappings_}) layout->addWidget(picture, 7);
+        for (QWidget* plot : {resident_, sites_, arenas_}) layout->addWidget(plot, 2);
+        addSwitch(*sites_, "by site ⇄");
+        addSwitch(*arenas_, "by arena ⇄");
         hide();
-        session.watch(this, kTraces,
-                      [this, &session, trace] { setVisible(trace < session.traces().size()); });
+        courses.watch([this] { arrange(); });
+        findings.watch(Findings::kSites, [this] { arrange(); });
+        session.watch(this, kTraces | kFilter, [this] { arrange(); });
     }
 
 protected:
-    // Where there is little height, the map needs it most.
-    void resizeEvent(QResizeEvent*) override { arenas_->setVisible(height() >= 480); }
+    void resizeEvent(QResizeEvent*) override { arrange(); }
 
 private:
-    QWidget* arenas_;
+    // It covers the plot's title.
+    void addSwitch(QWidget& plot, const QString& title) {
+        auto* button = new QToolButton(&plot);
+        button->setObjectName(plot.objectName() + "Switch");
+        button->setText(title);
+        button->setToolTip("Chart by site or by arena (B)");
+        button->setFont(labelFont());
+        button->setCursor(Qt::ArrowCursor);
+        button->setAutoFillBackground(true);
+        button->setGeometry(14, 1, static_cast<int>(kGutter) - 32, static_cast<int>(kLegendLine) - 2);
+        connect(button, &QToolButton::clicked, this, [this] { courses_.setByArena(!courses_.byArena()); });
+    }
+
+    // Where there is little height, the map needs it most.
+    void arrange() {
+        setVisible(trace_ < session_.traces().size());
+        const bool hasTwoPlots = height() >= 460;
+        const bool hasChart = hasTwoPlots || session_.filter().site;
+        const bool isOfMappings = findings_.isOfMappings() && trace_ == session_.active();
+        overview_->setFixedHeight(hasTwoPlots ? 52 : 24);
+        map_->setVisible(!isOfMappings);
+        mappings_->setVisible(isOfMappings);
+        resident_->setVisible(hasTwoPlots || !hasChart);
+        sites_->setVisible(hasChart && !courses_.byArena());
+        arenas_->setVisible(hasChart && courses_.byArena());
+    }
+
+    QWidget* plotOf(PlotView::Of of) { return new PlotView(session_, findings_, courses_, trace_, of); }
+
+    Session& session_;
+    Findings& findings_;
+    Courses& courses_;
+    size_t trace_;
+    QWidget* overview_ = new Overview(session_, trace_);
+    QWidget* map_ = new MapView(session_, trace_);
+    QWidget* mappings_ = makeMappingView(session_, trace_);
+    QWidget* resident_ = plotOf(PlotView::Of::Resident);
+    QWidget* sites_ = plotOf(PlotView::Of::Sites);
+    QWidget* arenas_ = plotOf(PlotView::Of::Arenas);
 };
 
 }  // namespace
 
-QWidget* makeTraceColumn(Session& session, size_t trace) {
-    return new TraceColumn(session, trace);
+QWidget* makeTraceColumn(Session& session, Findings& findings, Courses& courses, size_t trace) {
+    return new TraceColumn(session, findings, courses, trace);
 }
 
 }  // namespace heapscape::viewer

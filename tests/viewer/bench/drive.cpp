@@ -16,6 +16,7 @@ public:
         clock_.start();
         session_.watch(&window_, kLoading, [this] { noteLoading(); });
         session_.open({{path}});
+        window_.resize(MainWindow::kUsualSize);
         window_.show();
         waitFor([this] {
             return !session_.traces().empty() && (session_.traces()[0].backdrop || map_.sharpPicture());

@@ -1,0 +1,110 @@
+// Replays that are run from the window, and what it saves.
+#include <QFileDialog>
+#include <QLineEdit>
+
+#include "tests/viewer/service.h"
+#include "viewer/paint/labels.h"
+
+namespace heapscape::viewer {
+namespace {
+
+class Replaying : public Window {
+protected:
+    void save(const char* action, const std::string& path) {
+        command(action);
+        auto* dialog = window_->findChildren<QFileDialog*>().back();
+        dialog->findChild<QLineEdit*>("fileNameEdit")->setText(path.c_str());
+        static_cast<QDialog*>(dialog)->accept();
+        settle();
+    }
+};
+
+TEST_F(Replaying, OneKeyTriesEveryAllocatorAndARowOpensItsMap) {
+    open({{story_}});
+    press(Qt::Key_R);
+    ASSERT_EQ(words("message"), "");
+    const Table& contest = the<Table>("contest");
+    ASSERT_EQ(contest.topLevelItemCount(), installedAllocators().size());
+    EXPECT_TRUE(isInFront("contest"));
+    EXPECT_SHOWS(contest.topLevelItem(1)->text(2), "% ± ");
+    EXPECT_FALSE(contest.isColumnHidden(6));
+    EXPECT_SHOWS(words("verdict"), "time in the allocator");
+    EXPECT_SHOWS(words("verdict"), "Trust: unchecked");
+    EXPECT_FALSE(words("verdict").contains("--"));
+    for (const int row : {0, 2}) {
+        clickRow("contest", row);
+        EXPECT_SHOWS(titleOf(*session_->traces().at(1).map),
+                     "replayed on " + contest.topLevelItem(row)->text(0));
+    }
+    EXPECT_EQ(the<MapView>("map1").sharpPicture()->raster.view, map().sharpPicture()->raster.view);
+}
+
+TEST_F(Replaying, AReplayShowsTheWasteThatDiffersAndCanBeSaved) {
+    open({{story_}});
+    command("A replay with settings…");
+    answer("allocatorDialog", "nomalloc");
+    EXPECT_SHOWS(words("message"), "nomalloc");
+    EXPECT_FALSE(window_->findChild<QAction*>("Save the replay…")->isEnabled());
+
+    command("A replay on glibc");
+    ASSERT_EQ(words("message"), "");
+    EXPECT_SHOWS(table("comparison"), "allocations\t5,120\t5,120\t0\t0%\n");
+    // glibc makes 80 bytes of 64.
+    const QStringList cells =
+        table("differences").section("keep_session\t", 1).section('\n', 0, 0).split('\t');
+    EXPECT_EQ(cells.value(1), "3.94 MiB");
+    EXPECT_EQ(cells.mid(3), QStringList({"0 B", "16.0 KiB"}));
+    EXPECT_SHOWS(table("sizeDifferences"), "up to 64 B\t" + cells.join('\t'));
+    session_->setCursor(3000);
+    settle();
+    EXPECT_EQ(legend("split0").section(';', 0, 0), legend("split1").section(';', 0, 0));
+
+    save("Save the replay…", scratch_ / "kept.heapscape");
+    EXPECT_EQ(TraceReader(scratch_ / "kept.heapscape").streams().front().allocator, "glibc");
+    save("Save the picture…", scratch_ / "picture");
+    EXPECT_EQ(QImage((scratch_ / "picture.png").c_str()).width(), 1280);
+    save("Save the page…", scratch_ / "page.html");
+    const QString page = QString::fromStdString(testing::readFile(scratch_ / "page.html"));
+    for (const char* part : {"<h3>Replays</h3>", "Trust: ", "<td>keep_session</td>", "Findings of B"})
+        EXPECT_TRUE(page.contains(part)) << part;
+}
+
+TEST_F(Replaying, AContestShowsProgressAndCanBeCancelled) {
+    // Twenty seconds a replay, since the library is an unknown one and gets the recorded time.
+    analysis::TraceBuilder slow;
+    for (uint64_t block = 1; block <= 200; ++block) {
+        slow.allocate(block << 12, 64);
+        slow.idle(milliseconds(100));
+    }
+    slow.close();
+    std::filesystem::copy_file(testing::buildPath("lib/libhsmalloc.so"), scratch_ / "libother.so");
+    open({{slow.path}});
+    window_->findChild<QAction*>("A replay with settings…")->trigger();
+    the<QInputDialog>("allocatorDialog").setTextValue((scratch_ / "libother.so").c_str());
+    QTest::keyClick(&the("allocatorDialog"), Qt::Key_Return);
+    waitFor([&] { return the("progress").isVisible() && words("task").startsWith("Replaying on /"); });
+    click(the("cancel"));
+    EXPECT_EQ(session_->traces().size(), 1U);
+    EXPECT_EQ(words("message"), "");
+}
+
+TEST_F(Replaying, ASiteGetsAPoolAndAdviceIsGiven) {
+    open({{story_}});
+    clickRow("sites", 0);
+    click(the("pool"));
+    ASSERT_EQ(words("message"), "");
+    EXPECT_SHOWS(table("contest"), "glibc, isolating keep_session");
+    EXPECT_TRUE(the("map1").isVisible());
+
+    command("Advise…");
+    answer("budgetDialog", "soon");
+    EXPECT_SHOWS(words("message"), "not a duration");
+    command("Advise…");
+    answer("budgetDialog", "300 ms");
+    EXPECT_SHOWS(words("advice"), "Tried ");
+    EXPECT_SHOWS(words("advice"), "Trust: ");
+    EXPECT_TRUE(the("Advice").isVisible());
+}
+
+}  // namespace
+}  // namespace heapscape::viewer
