@@ -26,6 +26,7 @@ cause() {
     "$heapscape" graph "$scratch/$1.heapscape" -o "$root/docs/images/cause-$1.png" --across "$3" -x 900 -y 520 --force
 }
 cause live-growth tests/case-certificate_leak events
+"$heapscape" view "$scratch/live-growth.heapscape" --screenshot "$root/docs/images/what-grew.png" -x 1280 -y 720 --force
 cause burst tests/case-backlog time
 cause pinned-holes samples/service events
 cause heap-top tests/case-top_pin time

@@ -44,7 +44,8 @@ std::vector<SiteGain> gainsBetween(const Sites& sites, Instant from, Instant to,
     for (const auto& [holder, gain] : gains) {
         if (std::abs(gain.bytes()) >= 0.5) changed.push_back(gain);
     }
-    std::ranges::stable_sort(changed, std::greater(), &SiteGain::bytes);
+    std::ranges::stable_sort(changed, std::greater(),
+                             [](const SiteGain& gain) { return std::abs(gain.bytes()); });
     return changed;
 }
 
@@ -57,7 +58,7 @@ Answer answerOfGains(const Sites& sites, const std::vector<SiteGain>& gains, con
     for (const OriginCost& each : newBlocks.origins) made[sites.siteOf(each.origin)] += each.cost.bytes;
     std::map<SiteId, double> scales;
     for (const SiteGain& gain : gains) {
-        if (gain.bytes() <= 0) break;
+        if (gain.bytes() <= 0) continue;
         if (gain.holder.maps || made[gain.holder.site] == 0) {
             addOrigin(answer, gain.heaviest, {gain.bytes(), 0, 0});
         } else {
@@ -80,11 +81,7 @@ void listGrowth(const Sites& sites, const Question& question, size_t limit, Site
     for (const SiteGain& gain : gains)
         (gain.bytes() > 0 ? found.gained : found.lost) += std::abs(gain.bytes());
     found.answer = answerOfGains(sites, gains, ask(sites, question, progress));
-    if (gains.size() <= limit) return;
-    std::ranges::stable_sort(gains, std::greater(),
-                             [](const SiteGain& gain) { return std::abs(gain.bytes()); });
-    gains.resize(limit);
-    std::ranges::stable_sort(gains, std::greater(), &SiteGain::bytes);
+    gains.resize(std::min(gains.size(), limit));
 }
 
 }  // namespace

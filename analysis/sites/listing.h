@@ -45,8 +45,8 @@ struct SiteListing {
     Listing listing = Listing::Live;
     Answer answer;                // for growth, of the sites that gained
     std::vector<SiteCost> sites;  // of the answer
-    // One of these, for the listings that have more to tell. The last has the greatest gain first, and the
-    // greatest loss last.
+    // One of these, for the listings that have more to tell. The last has the greatest change first,
+    // whether gain or loss.
     std::vector<PinningSite> pinning{};
     MappingCosts mappings{};
     std::vector<SiteGain> gains{};

@@ -20,7 +20,7 @@ TEST_F(Window, ItOpensWithinTheScreenAndWorksInASmallOne) {
     settle();
     EXPECT_EQ(window_->size(), QSize(632, 324));
     EXPECT_TRUE(window_->rect().contains(map().mapTo(&*window_, map().rect().bottomRight())));
-    EXPECT_GT(map().projection().area.height(), 40);
+    EXPECT_GT(map().projection().area.height(), 70);
 }
 
 TEST_F(Window, AFullArenaIsNeverAmber) {

@@ -52,8 +52,8 @@ TEST_F(Replaying, AReplayShowsTheWasteThatDiffersAndCanBeSaved) {
     // glibc makes 80 bytes of 64.
     const QStringList cells =
         table("differences").section("keep_session\t", 1).section('\n', 0, 0).split('\t');
-    EXPECT_EQ(cells.value(1), "3.94 MiB");
-    EXPECT_EQ(cells.mid(3), QStringList({"0 B", "16.0 KiB"}));
+    EXPECT_EQ(cells.value(0), "3.94 MiB");
+    EXPECT_EQ(cells.mid(2, 2), QStringList({"0 B", "16.0 KiB"}));
     EXPECT_SHOWS(table("sizeDifferences"), "up to 64 B\t" + cells.join('\t'));
     session_->setCursor(3000);
     settle();
@@ -86,6 +86,24 @@ TEST_F(Replaying, AContestShowsProgressAndCanBeCancelled) {
     click(the("cancel"));
     EXPECT_EQ(session_->traces().size(), 1U);
     EXPECT_EQ(words("message"), "");
+}
+
+TEST_F(Replaying, ASampleOfRegionsIsRefusedWithTheReason) {
+    analysis::TraceBuilder trace;
+    StreamInfo stream{.pid = 1};
+    stream.properties = {{property::kRegions, "16"}, {property::kRegionSeed, "1"}};
+    trace.begin(stream);
+    trace.allocate(kMebibyte, kMebibyte);
+    trace.close();
+    open({{trace.path}});
+    press(Qt::Key_R);
+    EXPECT_SHOWS(words("message"), "a sample of one region in 16");
+    EXPECT_SHOWS(words("message"), "record the program again in full");
+    click(the("dismiss"));
+    command("Advise…");
+    answer("budgetDialog", "1s");
+    EXPECT_SHOWS(words("message"), "a replay needs every block");
+    EXPECT_SHOWS(legend("split0"), "live ≈1.00 MiB");
 }
 
 TEST_F(Replaying, ASiteGetsAPoolAndAdviceIsGiven) {

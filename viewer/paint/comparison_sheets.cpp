@@ -56,7 +56,7 @@ void addSplits(Sheet& sheet, std::array<const CursorFigures*, 2> atCursor) {
 Sheet wasteSheet(const QString& heading, const analysis::WasteTables& tables,
                  std::span<const analysis::WasteRow> rows, size_t limit) {
     Sheet sheet{
-        {heading, "B − A", "Holes A", "Holes B", "Padding A", "Padding B"}, {}, "Nothing is wasted here."};
+        {heading, "Holes A", "Holes B", "Padding A", "Padding B", "B − A"}, {}, "Nothing is wasted here."};
     const bool isKnown =
         tables.knowsPadding[0] == tables.knowsPadding[1] && tables.knowsPinned[0] == tables.knowsPinned[1];
     for (const analysis::WasteRow& row : rows.first(std::min(rows.size(), limit))) {
@@ -65,11 +65,11 @@ Sheet wasteSheet(const QString& heading, const analysis::WasteTables& tables,
         };
         sheet.rows.push_back(
             {{{label(analysis::shortName(row.name, kLongestFunction))},
-              isKnown ? Entry::change(row.change()).roughly(row.estimated) : Entry::unknown(),
               entry(row.pinned[0], tables.knowsPinned[0]),
               entry(row.pinned[1], tables.knowsPinned[1]),
               entry(row.padding[0], tables.knowsPadding[0]),
-              entry(row.padding[1], tables.knowsPadding[1])}});
+              entry(row.padding[1], tables.knowsPadding[1]),
+              isKnown ? Entry::change(row.change()).roughly(row.estimated) : Entry::unknown()}});
     }
     return sheet;
 }

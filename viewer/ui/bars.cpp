@@ -186,8 +186,9 @@ QWidget* makeNotices(Session& session) {
 void addFirstHint(QWidget& map, Session& session, QSettings* settings) {
     if (settings != nullptr && settings->value("hasSelected").toBool()) return;
     QLabel* hint = plainLabel("firstHint");
-    hint->setText("Click the map to see who holds that memory. Drag on a plot to see what grew.");
+    hint->setText("Click the map to see who holds the memory\nDrag on a plot to see what grew");
     hint->setFont(labelFont());
+    hint->setAlignment(Qt::AlignCenter);
     hint->setAttribute(Qt::WA_TransparentForMouseEvents);
     hint->setMinimumWidth(1);
     auto* layout = new QVBoxLayout(&map);

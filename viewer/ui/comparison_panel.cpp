@@ -38,7 +38,7 @@ QWidget* makeComparisonPanel(Session& session, Findings& findings) {
     auto* splitter = new QSplitter;
     splitter->addWidget(totals);
     splitter->addWidget(tabs);
-    splitter->setSizes({4600, 5400});
+    splitter->setSizes({4350, 5650});
     return splitter;
 }
 

@@ -10,6 +10,7 @@
 #include <QPushButton>
 #include <QScreen>
 #include <QSettings>
+#include <QTabBar>
 #include <QToolBar>
 
 #include "viewer/paint/labels.h"
@@ -24,6 +25,7 @@ namespace {
 
 constexpr int kDockWidth = 440;
 constexpr int kDockHeight = 215;
+constexpr int kLowWindow = 520;
 constexpr int kLayoutVersion = 2;
 constexpr QSize kLeastSize{480, 300};
 constexpr QSize kRoomForFrame{8, 36};  // the window manager's
@@ -162,20 +164,26 @@ void MainWindow::arrangeDocks(size_t traces) {
     if (traces == 0) return;
     const Qt::DockWidgetArea side = traces == 1 ? Qt::RightDockWidgetArea : Qt::BottomDockWidgetArea;
     addDockWidget(side, first);
-    addDockWidget(side, sites);
+    // In a low window, all share one place.
+    const bool isLow = height() < kLowWindow;
+    if (!isLow) addDockWidget(side, sites);
     for (QDockWidget* dock : docks_) {
-        if (dock != first && dock != sites) tabifyDockWidget(first, dock);
+        if (dock != first && (dock != sites || isLow)) tabifyDockWidget(first, dock);
         dock->setVisible(dock != docks_[kContest] && dock != docks_[kAdvice] &&
                          (dock != docks_[kComparison] || traces == 2));
     }
-    docks_[traces == 2 ? kComparison : kArenas]->raise();
+    docks_[traces == 2 ? kComparison : isLow ? kSites : kArenas]->raise();
+    for (QTabBar* tabs : findChildren<QTabBar*>(Qt::FindDirectChildrenOnly)) {
+        tabs->setElideMode(Qt::ElideNone);
+        tabs->setUsesScrollButtons(true);
+    }
     if (traces == 1) {
         resizeDocks({sites}, {std::min(kDockWidth, width() * 2 / 5)}, Qt::Horizontal);
         resizeDocks({first, sites}, {height() * 2 / 5, height() * 3 / 5}, Qt::Vertical);
         restoreState(dockLayout_, kLayoutVersion);
     } else {
         resizeDocks({sites}, {std::max(kDockHeight, height() / 4)}, Qt::Vertical);
-        resizeDocks({docks_[kComparison], sites}, {width() * 73 / 100, width() * 27 / 100}, Qt::Horizontal);
+        resizeDocks({docks_[kComparison], sites}, {width() * 3 / 4, width() / 4}, Qt::Horizontal);
     }
 }
 

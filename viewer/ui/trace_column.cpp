@@ -135,12 +135,13 @@ private:
     void arrange() {
         setVisible(trace_ < session_.traces().size());
         const bool hasTwoPlots = height() >= 460;
-        const bool hasChart = hasTwoPlots || session_.filter().site;
+        const bool hasPlot = height() >= 240;
+        const bool hasChart = hasTwoPlots || (hasPlot && session_.filter().site);
         const bool isOfMappings = findings_.isOfMappings() && trace_ == session_.active();
         overview_->setFixedHeight(hasTwoPlots ? 52 : 24);
         map_->setVisible(!isOfMappings);
         mappings_->setVisible(isOfMappings);
-        resident_->setVisible(hasTwoPlots || !hasChart);
+        resident_->setVisible(hasTwoPlots || (hasPlot && !hasChart));
         sites_->setVisible(hasChart && !courses_.byArena());
         arenas_->setVisible(hasChart && courses_.byArena());
     }
