@@ -200,8 +200,8 @@ void Findings::refresh() {
     subjects[kArenas] = {{{.to = session_.instant(session_.active())}}};
     subjects[kSites] = {{listed}, listing_};
     subjects[kHistograms] = {{unbrushed}, listing_};
-    subjects[kVerdict].emplace();
-    subjects[kFigures].emplace();
+    subjects[kVerdict] = Subject{};
+    subjects[kFigures] = Subject{};
     if (request.traces.size() == 2) subjects[kDifferences] = {{}, listing_};
     for (size_t side = 0; side < request.traces.size(); ++side) {
         subjects[kFigures]->questions.push_back(
