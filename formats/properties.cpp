@@ -31,13 +31,18 @@ void setRegionSample(Properties& stream, RegionSample sample) {
     stream[kRegionSeed] = std::to_string(sample.seed());
 }
 
-std::optional<std::string> aboutWaiting(Nanoseconds waited, Nanoseconds run) {
+std::optional<std::string> aboutWaiting(Nanoseconds waited, Nanoseconds run, StackMode stacks,
+                                        uint64_t regions) {
     if (waited < milliseconds(100) || raw(waited) < raw(run) / 1000) return std::nullopt;
+    std::string remedy = "Leave a core free for the recorder";
+    if (stacks == StackMode::All) {
+        remedy += ", or take fewer stacks with --stacks sampled";
+    } else if (regions < RegionSample::kMostOneIn) {
+        remedy += ", or record less of the heap with --regions " +
+                  std::to_string(std::clamp<uint64_t>(4 * regions, 16, RegionSample::kMostOneIn));
+    }
     return "The program's threads waited for the recorder, " + formatDuration(waited) + " in all during " +
-           formatDuration(run) +
-           ", so it ran slower than it would have. Record a sample of the heap with --regions 16, or leave a "
-           "core "
-           "free for the recorder.";
+           formatDuration(run) + ", so it ran slower than it would have. " + remedy + ".";
 }
 
 void addWarning(Properties& properties, std::string_view sentence) {

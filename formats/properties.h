@@ -67,7 +67,8 @@ RegionSample regionSample(const Properties& stream);
 void setRegionSample(Properties& stream, RegionSample sample);
 
 // A warning with its remedy, if the program's threads waited for the collector long enough to matter.
-std::optional<std::string> aboutWaiting(Nanoseconds waited, Nanoseconds run);
+std::optional<std::string> aboutWaiting(Nanoseconds waited, Nanoseconds run, StackMode stacks,
+                                        uint64_t regions);
 
 // Adds a line to kWarnings, unless it is there already.
 void addWarning(Properties& properties, std::string_view sentence);

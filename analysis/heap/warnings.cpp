@@ -45,7 +45,8 @@ std::vector<std::string> warningsAbout(const TraceReader& reader, const StreamIn
     const Nanoseconds run =
         excess(stream.endTime, stream.beginning == Beginning::Baseline ? Nanoseconds{} : stream.startTime);
     for (const auto& sentence : {aboutEnding(reader, stream), aboutMemoryLimit(reader.properties()),
-                                 property::aboutWaiting(waited, run)}) {
+                                 property::aboutWaiting(waited, run, stream.stacks,
+                                                        property::regionSample(stream.properties).oneIn())}) {
         if (sentence) sentences.push_back(*sentence);
     }
     if (stream.lostAny()) {

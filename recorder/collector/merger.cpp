@@ -273,6 +273,9 @@ void Merger::handle(Source& source, const Record& record) {
             break;
         case RecordKind::Note:
             return note(source, record);
+        case RecordKind::Served:
+            return arenaNotes_.settle(source.waitingNotes, static_cast<ArenaId>(record.fullHead().arena),
+                                      source.ring.stamp());
         case RecordKind::ThreadStart:
             source.thread =
                 streams_.startThread(record.value(), record.textAfter<ValueRecord>(), source.ring.stamp());

@@ -278,7 +278,8 @@ private:
 
     void report(const RecordSummary& summary) const {
         for (const std::string& warning : summary.warnings) options_.say("warning: " + warning);
-        if (const auto warning = property::aboutWaiting(summary.waited, summary.length))
+        if (const auto warning =
+                property::aboutWaiting(summary.waited, summary.length, options_.stacks, options_.regions))
             options_.say("warning: " + *warning);
         if (summary.lostEvents != 0) {
             options_.say(fmt::format(

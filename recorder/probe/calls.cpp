@@ -161,6 +161,14 @@ void recordResizing(const void* block, size_t usable) {
     recordAside(ResizingRecord{headOf(RecordKind::Resizing, 0), reinterpret_cast<uintptr_t>(block), usable});
 }
 
+void recordServed(ArenaId arena) {
+    Writer& self = writer;
+    if (!enter(self)) return;
+    const RecordHead head = headOf(RecordKind::Served, 0, 0, arena);
+    writeRecord(self, head, &head, sizeof head, nullptr, 0);
+    leave(self);
+}
+
 void recordMapping(const MappingRecord& record, const CallSite& site, const char* name) {
     recordOwnCall([&](Writer& self) {
         if (!isRecording(self)) return false;

@@ -16,6 +16,8 @@ void recordAllocation(const void* oldBlock, const Allocation& allocation, const 
 void recordRelease(Op op, const void* block, const char* pool = nullptr);
 void recordResizing(const void* block, size_t usable);
 void recordResized(Resizing old, const Allocation& allocation, const CallSite& site);
+// Where arenas are inferred, notes take that of their call's event, which a sample of regions may lack.
+void recordServed(ArenaId arena);
 void recordMapping(const MappingRecord& record, const CallSite& site, const char* name = nullptr);
 void recordUnmapping(const RangeRecord& record);
 void recordThreadChange(const ThreadRecord& record);

@@ -17,17 +17,18 @@ enum class RecordKind : uint8_t {
     ShortRelease,     // ReleaseWord
     ShortAllocation,  // AllocationWord, the block, the caller
     // The others.
-    Allocation,      // AllocationRecord
-    Release,         // ValueRecord: the block
-    Resizing,        // ResizingRecord: a realloc begins
-    Resized,         // AllocationRecord, then a word with the old block
-    Stack,           // StackRecord, for the next allocation or MappingRecord; the detail is its thinning
-    StackCopy,       // StackCopyRecord, likewise
-    Pool,            // the head, then a name: the next allocation or release belongs to that pool
-    Note,            // NoteRecord
-    ThreadStart,     // ValueRecord: the kernel's id; then the thread's name
-    Gap,             // ValueRecord: the ring's total of lost calls
-    ModuleLoaded,    // ModuleRecord; the detail is 1 for the module that holds the probe
+    Allocation,    // AllocationRecord
+    Release,       // ValueRecord: the block
+    Resizing,      // ResizingRecord: a realloc begins
+    Resized,       // AllocationRecord, then a word with the old block
+    Stack,         // StackRecord, for the next allocation or MappingRecord; the detail is its thinning
+    StackCopy,     // StackCopyRecord, likewise
+    Pool,          // the head, then a name: the next allocation or release belongs to that pool
+    Note,          // NoteRecord
+    Served,        // the head alone, with the arena of a call that made notes and may not be recorded itself
+    ThreadStart,   // ValueRecord: the kernel's id; then the thread's name
+    Gap,           // ValueRecord: the ring's total of lost calls
+    ModuleLoaded,  // ModuleRecord; the detail is 1 for the module that holds the probe
     ModuleUnloaded,  // ValueRecord: its first address
     Forking,         // ValueRecord: the fork's serial number
     Forked,          // ValueRecord: the same

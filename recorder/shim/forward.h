@@ -5,6 +5,8 @@
 // code. Otherwise it comes from a signal handler or a library, and is recorded like any other.
 #pragma once
 
+#include <utility>
+
 #include "recorder/probe/probe.h"
 #include "recorder/shim/glibc.h"
 #include "recorder/shim/jemalloc.h"
@@ -17,6 +19,7 @@ namespace heapscape::shim {
 struct ThreadState {
     uint32_t depth;  // calls into the allocator that have not returned
     bool ownsAll;    // in a call whose use of the heap through the C library is the allocator's too
+    bool hasMapped;  // during the present call, in a sample of regions
     const void* lastBlock;
 };
 
@@ -78,6 +81,8 @@ template <typename Call>
     } else if (nextAllocator.family == Family::Jemalloc && request.arena == ArenaId::None) {
         allocation.arena = jemalloc::arenaFor(allocation.usable);
     }
+    if (std::exchange(thread.hasMapped, false)) [[unlikely]]
+        probe::recordServed(allocation.arena);
     return allocation;
 }
 
@@ -111,7 +116,7 @@ template <typename Site, typename Call>
         if (isNested(probe::CallSite(from).pc)) [[unlikely]]
             return call();
         thread.lastBlock = block = inAllocator(call);
-        if (!probe::mayBeKept(block, request.size)) return block;
+        if (!probe::mayBeKept(block, request.size) && !thread.hasMapped) return block;
     }
     const probe::CallSite site(from);
     return finishAllocation(block, request.size, Particulars::of(request), site.pc, site.sp, site.fp);

@@ -9,6 +9,7 @@ namespace heapscape::probe {
 
 Mapper mapperAt(uintptr_t caller) {
     if (shim::next().family == shim::Family::Glibc) return Mapper::Program;
+    shim::thread.hasMapped |= shim::thread.depth != 0 && !regions.isWhole();
     if (shim::thread.depth != 0 || shim::isAllocatorCode(caller)) return Mapper::SilentAllocator;
     // tbb's malloc is in a proxy, and the library behind that also maps when it starts and when a thread
     // ends.

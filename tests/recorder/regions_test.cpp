@@ -69,6 +69,27 @@ TEST_P(RecordedRegions, LeavePoolsWhole) {
     EXPECT_TRUE(property::regionSample(pool.info.properties).isWhole());
 }
 
+using RegionsOnJemalloc = Recorded;
+HEAPSCAPE_ON(RegionsOnJemalloc, "jemalloc");
+
+TEST_P(RegionsOnJemalloc, GiveMapsTheArenaOfTheCallThatWasLeftOut) {
+    Bytes mapped;
+    for (const Note& note :
+         record({program("small_and_huge")}, {"--regions", "256"}).first().notesOf(NoteKind::Map))
+        mapped += note.arena == ArenaId{0} ? note.size : Bytes{};
+    EXPECT_GE(raw(mapped), 40'000'000);
+}
+
+TEST(Waiting, NamesARemedyThatIsNotInUse) {
+    const auto remedy = [](StackMode stacks, uint64_t regions) {
+        return property::aboutWaiting(milliseconds(500), milliseconds(2000), stacks, regions).value();
+    };
+    EXPECT_TRUE(contains(remedy(StackMode::All, 1), "--stacks sampled"));
+    EXPECT_TRUE(contains(remedy(StackMode::Sampled, 1), "--regions 16"));
+    EXPECT_TRUE(contains(remedy(StackMode::Sampled, 64), "--regions 256"));
+    EXPECT_FALSE(contains(remedy(StackMode::None, 1024), "--regions"));
+}
+
 TEST(RegionsOption, TakesOnlyAPowerOfTwo) {
     const Scratch scratch;
     for (const char* count : {"0", "10", "2048", "-4", "many"}) {
