@@ -64,7 +64,7 @@ struct Stacks {
 class StackSampling {
 public:
     explicit StackSampling(const StreamInfo& stream);
-    double probability(Bytes size, uint8_t thinning = 0) const;
+    double probability(Bytes size, uint8_t thinning) const;
 
 private:
     StackRate rate_;  // its period is 0 when stacks are not sampled

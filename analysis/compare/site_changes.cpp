@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/base/region_spread.h"
+#include "analysis/index/stack_profile.h"
 #include "analysis/sites/query.h"
 
 namespace heapscape::analysis {
@@ -56,7 +57,11 @@ Amounts amountsOf(const Sites& sites, Measure measure, const Progress& progress)
     Amounts amounts;
     if (heap.stream().stacks == StackMode::Sampled) {
         constexpr double kPage = 4096;
-        const double blocks = 1 / StackSampling(heap.stream()).probability(Bytes{});
+        uint64_t thinning = 0;
+        for (const StackProfile& profile : heap.stackProfiles())
+            thinning = std::max(thinning, profile.mostThinning);
+        const double blocks =
+            1 / StackSampling(heap.stream()).probability(Bytes{}, static_cast<uint8_t>(thinning));
         amounts.perSample = inBlocks ? blocks : blocks * kPage;
     }
     std::map<SiteId, Estimate> bySite;

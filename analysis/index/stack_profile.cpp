@@ -19,7 +19,7 @@ StackProfiler::StackProfiler(const StreamInfo& stream, bool followsHoles)
       followsHoles_(followsHoles),
       holes_(stream) {
     for (size_t size = 0; size < smallWeights_.size(); ++size)
-        smallWeights_[size] = 1 / sampling_.probability(Bytes{size});
+        smallWeights_[size] = 1 / sampling_.probability(Bytes{size}, 0);
 }
 
 void StackProfiler::begin(std::span<const LiveBlock> baseline) {
@@ -88,6 +88,8 @@ void StackProfiler::add(const LiveBlock& block) {
     StackProfile& profile = profileOf(block);
     const double logSize = roughLog2(block.size);
     ++profile.samples;
+    profile.blocks += weightOf(block);
+    profile.mostThinning = std::max<uint64_t>(profile.mostThinning, block.stackThinning);
     ++profile.neverFreed;
     profile.logSizes += logSize;
     profile.logSizeSquares += logSize * logSize;

@@ -14,6 +14,8 @@ struct StackProfile {
     FrameId caller = FrameId::None;
     StackId stack = StackId::None;
     uint64_t samples = 0;  // allocations that had this stack
+    double blocks = 0;     // for which those stand
+    uint64_t mostThinning = 0;
     uint64_t neverFreed = 0;
     double logSizes = 0;  // the sum of their sizes' binary logarithms, and of the squares of those
     double logSizeSquares = 0;

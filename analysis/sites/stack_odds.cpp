@@ -18,19 +18,22 @@ uint64_t oddsKey(FrameId caller, size_t tally) {
 }  // namespace
 
 StackOdds::StackOdds(const Heap& heap, const Census& census, const std::function<size_t(Origin)>& kindOf) {
-    const auto count = [this](FrameId caller, size_t tally, size_t kind, uint64_t blocks) {
+    const auto count = [this](FrameId caller, size_t tally, size_t kind, double blocks) {
         Counts& counts = counts_[oddsKey(caller, tally)];
         counts.resize(std::max(counts.size(), kind + 1));
         counts[kind] += blocks;
     };
+    const StackSampling sampling(heap.stream());
     for (const LiveBlock& block : census.blocks) {
         if (block.stack == StackId::None) continue;
         const size_t kind = kindOf({block.caller, block.stack});
-        for (const size_t tally : {sizeClassIndex(block.size), kAnySize}) count(block.caller, tally, kind, 1);
+        const double weight = 1 / sampling.probability(block.size, block.stackThinning);
+        for (const size_t tally : {sizeClassIndex(block.size), kAnySize})
+            count(block.caller, tally, kind, weight);
     }
     for (const StackProfile& profile : heap.stackProfiles()) {
         if (profile.stack != StackId::None && profile.samples != 0)
-            count(profile.caller, kAnyTime, kindOf({profile.caller, profile.stack}), profile.samples);
+            count(profile.caller, kAnyTime, kindOf({profile.caller, profile.stack}), profile.blocks);
     }
 }
 
@@ -51,7 +54,7 @@ std::optional<size_t> StackOdds::likeliestKind(const LiveBlock& block) const {
 double StackOdds::chanceOf(size_t kind, const LiveBlock& block) const {
     const Counts* counts = countsFor(block);
     if (counts == nullptr || kind >= counts->size()) return 0;
-    return static_cast<double>((*counts)[kind]) / std::accumulate(counts->begin(), counts->end(), 0.0);
+    return (*counts)[kind] / std::accumulate(counts->begin(), counts->end(), 0.0);
 }
 
 }  // namespace heapscape::analysis

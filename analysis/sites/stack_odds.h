@@ -18,7 +18,7 @@ public:
     double chanceOf(size_t kind, const LiveBlock& block) const;
 
 private:
-    using Counts = std::vector<uint64_t>;  // by kind
+    using Counts = std::vector<double>;  // by kind
 
     const Counts* countsFor(const LiveBlock& block) const;
 

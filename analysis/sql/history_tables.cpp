@@ -4,6 +4,11 @@
 namespace heapscape::analysis {
 namespace {
 
+// Of an event or a live block.
+SqlValue stackWeightOf(const StackSampling& sampling, const auto& made) {
+    return made.stack == StackId::None ? SqlValue() : 1 / sampling.probability(made.size, made.stackThinning);
+}
+
 using Ranges = SqlTable::Ranges;
 
 constexpr std::array<const char*, kOpCount> kOpNames = {"malloc", "calloc", "realloc", "aligned", "new",
@@ -73,6 +78,8 @@ SqlTable eventsTable(const Heap& heap, const Progress& progress) {
             {"arena INTEGER", [](Row row) { return sqlId(row.event.arena, ArenaId::None); }},
             {"caller INTEGER", [](Row row) { return sqlId(row.event.caller); }},
             {"stack INTEGER", [](Row row) { return sqlId(row.event.stack); }},
+            {"stack_weight REAL", [sampling = StackSampling(heap.stream())](
+                                      Row row) { return stackWeightOf(sampling, row.event); }},
         },
         start);
 }
@@ -203,6 +210,8 @@ BlockColumns withBlockColumns(const Sites& sites, BlockColumns columns) {
              [&heap](Row row) {
                  return sqlNumber(heap.summary().sample.weightOf(row.block.address, row.block.size));
              }},
+            {"stack_weight REAL", [sampling = StackSampling(heap.stream())](
+                                      Row row) { return stackWeightOf(sampling, row.block); }},
         });
     return columns;
 }

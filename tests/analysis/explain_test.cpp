@@ -35,7 +35,7 @@ TEST(Sites, EstimatesAddUpAndTheirIntervalsHoldTheTruth) {
         for (int i = 0; i < 1500; ++i) {
             const uint64_t size = 16 + random() % (site % 2 == 0 ? 100 : 20'000);
             Event event = origin;
-            if (std::generate_canonical<double, 53>(random) >= sampling.probability(Bytes{size}))
+            if (std::generate_canonical<double, 53>(random) >= sampling.probability(Bytes{size}, 0))
                 event.stack = StackId::None;
             builder.allocate(address += 32768, size, event);
             truth[name] += size;

@@ -39,7 +39,7 @@ public:
         for (; hasMaps_ && mapped_ < top_; mapped_ += kMebibyte)
             builder.note({.kind = NoteKind::Map, .address = Address{mapped_}, .size = Bytes{kMebibyte}});
         if (std::uniform_real_distribution()(random) >=
-            StackSampling(builder.stream().info()).probability(Bytes{size}))
+            StackSampling(builder.stream().info()).probability(Bytes{size}, 0))
             event.stack = StackId::None;
         builder.allocate(address, size, event);
         return address;

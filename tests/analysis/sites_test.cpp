@@ -48,12 +48,14 @@ public:
         return made;
     }
 
-    void allocate(Origin origin, int count, uint64_t size, std::mt19937_64& random) {
-        const double chance = StackSampling(builder_.stream().info()).probability(Bytes{size});
+    void allocate(Origin origin, int count, uint64_t size, std::mt19937_64& random, uint8_t thinning = 0) {
+        const double chance = StackSampling(builder_.stream().info()).probability(Bytes{size}, thinning);
         for (int i = 0; i < count; ++i) {
             const bool hasStack = std::generate_canonical<double, 53>(random) < chance;
             builder_.allocate(next_ += size, size,
-                              {.caller = origin.caller, .stack = hasStack ? origin.stack : StackId::None});
+                              {.caller = origin.caller,
+                               .stack = hasStack ? origin.stack : StackId::None,
+                               .stackThinning = hasStack ? thinning : uint8_t{0}});
         }
     }
 
@@ -253,6 +255,27 @@ TEST(Sites, ShareOutALibrarysBlocksThatHadNoStack) {
     EXPECT_EQ(sites.lineOf(first.site).function, "site150");
     EXPECT_TRUE(first.estimated);
     EXPECT_NEAR(first.cost.bytes, 21'126'000, first.margin);
+}
+
+// Two sites with as many blocks, of which one was busy while the stacks were thinned.
+Heap thinnedRun(uint64_t seed) {
+    StackedTrace trace;
+    std::mt19937_64 random(seed);
+    trace.allocate(trace.origin({{kCrypto, "make"}, {kApp, "calm"}}), 50'000, 32, random);
+    trace.allocate(trace.origin({{kCrypto, "make"}, {kApp, "busy"}}), 50'000, 32, random, 5);
+    return trace.open();
+}
+
+TEST(Sites, WeighThinnedStacksAndDoNotMoveByTheirChance) {
+    const Heap base = thinnedRun(1);
+    const Sites sites(base);
+    const std::vector<SiteCost> costs = liveSites(sites, *base.census(base.summary().end, Progress()));
+    ASSERT_EQ(costs.size(), 2);
+    for (const SiteCost& site : costs) EXPECT_NEAR(site.cost.bytes, 1'600'000, 2 * site.margin);
+    for (uint64_t seed = 2; seed < 10; ++seed) {
+        const Heap again = thinnedRun(seed);
+        EXPECT_TRUE(changedSites(sites, Sites(again), Progress()).empty()) << seed;
+    }
 }
 
 TEST(Sites, MoveOnlyWhenTheProgramHasChanged) {
