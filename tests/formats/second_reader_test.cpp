@@ -7,6 +7,8 @@
 
 #include <deque>
 
+#include "formats/history.h"
+#include "formats/properties.h"
 #include "formats/store/baseline.h"
 #include "formats/store/segment_cursor.h"
 #include "tests/support/paths.h"
@@ -15,6 +17,8 @@ namespace heapscape {
 namespace {
 
 const std::string kVersion1 = testing::sourcePath("tests/formats/fixtures/version1.heapscape");
+// Of one region in two, in a rolling window, by a collector that was short of time.
+const std::string kVersion2 = testing::sourcePath("tests/formats/fixtures/version2.heapscape");
 
 struct Column {
     uint64_t byte() { return static_cast<uint8_t>(bytes.at(next++)); }
@@ -150,7 +154,8 @@ void compareReaders(const std::string& fixture, Compared& compared) {
     while (sqlite3_step(rows) == SQLITE_ROW) {
         const auto stream = StreamId(sqlite3_column_int(rows, 0));
         Segment segment;
-        reader.readSegment(stream, reader.segments(stream).at(sqlite3_column_int(rows, 1)), segment);
+        const std::vector<SegmentInfo>& all = reader.segments(stream);
+        reader.readSegment(stream, all.at(sqlite3_column_int(rows, 1) - all.front().index), segment);
         SecondReader second(sqlite3_column_blob(rows, 2), sqlite3_column_bytes(rows, 2));
         for (Event event : segment.events) {
             event.releasedAgo = 0;
@@ -181,6 +186,27 @@ TEST(Version1, OpensWhole) {
     const BaselineBlock inherited = readBaseline(reader, reader.streams()[1].id).at(0);
     EXPECT_EQ(reader.stacks().linesOf(inherited.allocation.caller).at(0).function, "perl_alloc");
     EXPECT_GT(reader.stacks().framesOf(inherited.allocation.stack).size(), 1);
+}
+
+TEST(Version2, TheDocumentedReaderAgreesWithOurs) {
+    Compared compared;
+    compareReaders(kVersion2, compared);
+    EXPECT_EQ(compared.events, 157'894);
+    EXPECT_EQ(compared.quick, compared.events);
+    EXPECT_EQ(compared.thinned, 524);
+}
+
+TEST(Version2, OpensWhole) {
+    const TraceReader reader(kVersion2);
+    const StreamInfo& stream = reader.streams().at(0);
+    const RegionSample regions = property::regionSample(stream.properties);
+    EXPECT_EQ(regions.oneIn(), 2);
+    EXPECT_EQ(reader.history(stream.id).size(), 29);
+    const std::vector<BaselineBlock> baseline = readBaseline(reader, stream.id);
+    EXPECT_EQ(baseline.size(), 1373);
+    // The choice of regions is part of the format.
+    for (const BaselineBlock& block : baseline)
+        ASSERT_TRUE(regions.keeps(block.allocation.returned, block.allocation.size));
 }
 
 }  // namespace
