@@ -19,9 +19,11 @@ Figure::Figure(std::vector<FigureSubject> subjects, FigureStyle style, const ana
     style_.bare |= width < kLeastLabelled.width() || style_.size.height() < kLeastLabelled.height();
     Viewport both = subjects.front().view;
     double height = 0;
+    std::vector<WholeRunPlots> wholeRuns;
     for (const FigureSubject& subject : subjects) {
         both = united(both, subject.view);
         height = std::max(height, subject.view.height());
+        hasWholeRun_ |= !wholeRuns.emplace_back(subject.map->sites(), style_.theme).isEmpty();
     }
     double highestSplit = 0;
     double highestArena = 0;
@@ -36,7 +38,7 @@ Figure::Figure(std::vector<FigureSubject> subjects, FigureStyle style, const ana
             {map, box, projection,
              MapPicture::make(*map, request, sharpSource(*map, request), style_.theme, progress),
              Plot::ofResidentSplit(*map, both.across, style_.theme),
-             Plot::ofArenas(*map, both.across, style_.theme)});
+             Plot::ofArenas(*map, both.across, style_.theme), wholeRuns[columns_.size()]});
         if (subjects.size() == 2) {
             const bool isFirst = columns_.size() == 1;
             columns_.back().split.overlay(*subjects[isFirst ? 1 : 0].map,
@@ -57,6 +59,10 @@ double Figure::plotHeight() const {
     return style_.size.height() < 560 ? 0 : std::round(style_.size.height() * 0.14);
 }
 
+double Figure::wholeRunHeight() const {
+    return hasWholeRun_ && plotHeight() != 0 ? plotHeight() + kRulerHeight : 0;
+}
+
 double Figure::legendRoom() const {
     const bool roomy = style_.size.width() >= 1000 * static_cast<int>(subjects_);
     return kLegendLine * (roomy && style_.colouring <= map::Colouring::Residency ? 1 : 2) + 8;
@@ -65,7 +71,7 @@ double Figure::legendRoom() const {
 QRectF Figure::mapAreaIn(const QRectF& box) const {
     if (style_.bare) return box;
     return box.adjusted(kGutter, kTitleHeight + kLaneHeight, -kRightMargin,
-                        -(kRulerHeight + legendRoom() + 2 * plotHeight() + 6));
+                        -(kRulerHeight + legendRoom() + 2 * plotHeight() + wholeRunHeight() + 6));
 }
 
 void Figure::paintColumn(const Canvas& canvas, const Column& column) const {
@@ -95,6 +101,8 @@ void Figure::paintColumn(const Canvas& canvas, const Column& column) const {
               projection.view);
     paintPlot(canvas, {column.box.left(), top + plotHeight(), column.box.width(), plotHeight()},
               column.arenas, projection.view);
+    column.wholeRun.paint(
+        canvas, {column.box.left(), top + 2 * plotHeight() + 4, column.box.width(), wholeRunHeight()});
 }
 
 void Figure::paint(QPainter& painter) const {

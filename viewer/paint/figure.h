@@ -4,7 +4,7 @@
 #include <QByteArray>
 
 #include "viewer/paint/map_painter.h"
-#include "viewer/paint/plots.h"
+#include "viewer/paint/whole_run_plots.h"
 
 namespace heapscape::viewer {
 
@@ -36,10 +36,12 @@ private:
         MapPicture picture;
         Plot split;
         Plot arenas;
+        WholeRunPlots wholeRun;
     };
 
     QRectF mapAreaIn(const QRectF& box) const;
     double plotHeight() const;
+    double wholeRunHeight() const;
     double legendRoom() const;
     void paint(QPainter& painter) const;
     void paintColumn(const Canvas& canvas, const Column& column) const;
@@ -47,6 +49,7 @@ private:
     FigureStyle style_;
     std::vector<Column> columns_;
     size_t subjects_;
+    bool hasWholeRun_ = false;
 };
 
 }  // namespace heapscape::viewer

@@ -25,6 +25,7 @@ QWidget* makeComparisonPanel(Session& session, Findings& findings);
 QWidget* makeContestPanel(Session& session, Replays& replays);
 QWidget* makeAdvicePanel(Session& session, Replays& replays);
 QWidget* makeMappingView(Session& session, size_t trace);
+QWidget* makeWholeRunView(Session& session, size_t trace);
 // All that shares one trace's time axis, from top to bottom: the overview, the map and the plots.
 QWidget* makeTraceColumn(Session& session, Findings& findings, Courses& courses, size_t trace);
 

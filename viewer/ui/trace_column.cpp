@@ -106,6 +106,7 @@ public:
         layout->addWidget(overview_);
         for (QWidget* picture : {map_, mappings_}) layout->addWidget(picture, 7);
         for (QWidget* plot : {resident_, sites_, arenas_}) layout->addWidget(plot, 2);
+        layout->addWidget(wholeRun_);
         addSwitch(*sites_, "by site ⇄");
         addSwitch(*arenas_, "by arena ⇄");
         hide();
@@ -139,6 +140,7 @@ private:
         const bool hasChart = hasTwoPlots || (hasPlot && session_.filter().site);
         const bool isOfMappings = findings_.isOfMappings() && trace_ == session_.active();
         overview_->setFixedHeight(hasTwoPlots ? 52 : 24);
+        wholeRun_->setFixedHeight(hasTwoPlots ? 124 : 0);
         map_->setVisible(!isOfMappings);
         mappings_->setVisible(isOfMappings);
         resident_->setVisible(hasTwoPlots || (hasPlot && !hasChart));
@@ -158,6 +160,7 @@ private:
     QWidget* resident_ = plotOf(PlotView::Of::Resident);
     QWidget* sites_ = plotOf(PlotView::Of::Sites);
     QWidget* arenas_ = plotOf(PlotView::Of::Arenas);
+    QWidget* wholeRun_ = makeWholeRunView(session_, trace_);
 };
 
 }  // namespace
