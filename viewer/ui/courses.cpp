@@ -9,8 +9,9 @@ constexpr size_t kCoursePoints = 400;
 constexpr double kLeastZoomForDetail = 1.5;
 // A copy of fewer live blocks than this is too small to wait for a turn.
 constexpr uint64_t kManyBlocks = 1'000'000;
+constexpr uint64_t kManyEvents = 10'000'000;
 
-// The map is drawn first, and a view that is only passed through costs nothing. A large heap waits longer.
+// The map is drawn first, and a view that is only passed through costs nothing. A large trace waits longer.
 void rest(const Job& job, bool isLarge) {
     for (int nap = isLarge ? 60 : 5; nap > 0; --nap) {
         std::this_thread::sleep_for(std::chrono::milliseconds(10));
@@ -73,7 +74,7 @@ void Courses::find(Lane& lane, const Viewport& view, bool isWhole) {
             const bool isLarge =
                 std::ranges::max(map.heap().timeline().live, {}, &analysis::LivePoint::blocks).blocks >
                 kManyBlocks;
-            if (trace == 0) rest(job, isLarge);
+            if (trace == 0) rest(job, isLarge || map.heap().summary().events() > kManyEvents);
             std::unique_lock<std::timed_mutex> turn;
             if (isLarge) turn = job.await(session_.censusTurn());
             const auto course = std::make_shared<const analysis::SiteCourse>(
