@@ -114,7 +114,7 @@ TEST(RegionChoice, IsOneInEachRunAndFavoursNoPlaceInIt) {
         }
         ASSERT_EQ(chosen, 1);
     }
-    for (const int count : places) EXPECT_NEAR(count, kRuns / 16, 75);
+    for (const int count : places) EXPECT_NEAR(count, kRuns / 16.0, 75);
 }
 
 }  // namespace
