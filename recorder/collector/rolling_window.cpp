@@ -36,19 +36,27 @@ Nanoseconds chooseCutoff(const TraceReader& trace, double fraction) {
     return {};
 }
 
-// Puts an OwnMap for each live piece in front of the segment's notes. Their threads may have left the trace.
-Blob withMappings(const RangeMap<Note>& live, const SegmentInfo& segment, const std::vector<Note>& own) {
+// The notes that still hold at a cut. A resident size is noted only when it changes, and a mapping only once.
+std::vector<Note> notesInForce(const std::optional<Note>& resident, const RangeMap<Note>& mappings) {
     std::vector<Note> notes;
-    for (auto& [range, note] : live.entries()) {
-        if (notes.size() + own.size() >= kMaxSegmentEvents) break;
-        note.event = segment.first;
-        note.time = segment.time;
-        note.thread = ThreadId::None;
+    if (resident) notes.push_back(*resident);
+    for (auto& [range, note] : mappings.entries()) {
         note.address = range.begin;
         note.size = range.size();
         notes.push_back(std::move(note));
     }
+    return notes;
+}
+
+// Puts the notes in front of the segment's own. Their threads may have left the trace.
+Blob carryInto(std::vector<Note> notes, const SegmentInfo& segment, const std::vector<Note>& own) {
+    while (!notes.empty() && notes.size() + own.size() > kMaxSegmentEvents) notes.pop_back();
     if (notes.empty()) return {};
+    for (Note& note : notes) {
+        note.event = segment.first;
+        note.time = segment.time;
+        note.thread = ThreadId::None;
+    }
     notes.insert(notes.end(), own.begin(), own.end());
     return packNotes(notes, segment);
 }
@@ -58,9 +66,11 @@ StreamCut cut(const TraceReader& trace, const StreamInfo& stream, size_t count, 
     StreamCut result{stream.id, 0, {stream.firstEvent, stream.startTime}, {}, {}};
     std::set<ThreadId> exited;
     RangeMap<Note> mappings;
+    std::optional<Note> resident;
     for (const SegmentInfo& segment : std::span(trace.segments(stream.id)).first(count)) {
         for (const Note& note : trace.readNotes(stream.id, segment)) {
             if (note.kind == NoteKind::ThreadExit) exited.insert(note.thread);
+            if (note.kind == NoteKind::Resident) resident = note;
             if (note.kind == NoteKind::OwnMap)
                 mappings.assign({note.address, note.address + note.size}, note);
             if (note.kind == NoteKind::OwnUnmap) mappings.erase({note.address, note.address + note.size});
@@ -72,7 +82,8 @@ StreamCut cut(const TraceReader& trace, const StreamInfo& stream, size_t count, 
     }
     if (count != 0) {
         const SegmentInfo& first = trace.segments(stream.id).at(count);
-        result.firstNotes = withMappings(mappings, first, trace.readNotes(stream.id, first));
+        result.firstNotes =
+            carryInto(notesInForce(resident, mappings), first, trace.readNotes(stream.id, first));
     }
     result.history = planHistory(trace, stream, count, analysis::HistoryLimits::within(historySize));
     // Or the fold's table of blocks would come on top of the history's.

@@ -25,7 +25,7 @@ struct StreamCut {
     WindowStart start;  // counts only the allocations that this cut drops
     std::vector<BaselinePart> baseline;
     std::vector<ThreadId> goneThreads;
-    // New notes for the first segment that stays, if the program's own mappings are live at the cut.
+    // New notes for the first segment that stays, if any of those that leave still hold at the cut.
     Blob firstNotes{};
     HistoryChange history{};
 };

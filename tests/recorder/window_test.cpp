@@ -174,6 +174,20 @@ TEST_F(Window, GivesADescendantWhatItInherited) {
     for (ModelHeap* heap : {&parent, &child}) EXPECT_GT(heap->expectExactHistory(trace), 0);
 }
 
+TEST_F(Window, KeepsAResidentSizeThatHasNotChangedSince) {
+    ModelHeap heap({.id = StreamId{1}}, store.sink(), 300);
+    for (const Bytes size : {Bytes{10 << 20}, Bytes{20 << 20}})
+        heap.writer().add(Note{.kind = NoteKind::Resident, .size = size});
+    churn(heap, 40);
+    const TraceReader trace(store.close());
+    ASSERT_EQ(trace.stream(StreamId{1}).beginning, Beginning::Baseline);
+    std::vector<Bytes> sizes;
+    for (const Note& note : trace.readNotes(StreamId{1}, trace.segments(StreamId{1}).front())) {
+        if (note.kind == NoteKind::Resident) sizes.push_back(note.size);
+    }
+    EXPECT_THAT(sizes, ::testing::ElementsAre(Bytes{20 << 20}));
+}
+
 TEST_F(Window, ThinsItsHistoryEvenly) {
     ModelHeap heap({.id = StreamId{1}}, store.sink(), 300);
     churn(heap, 150);
