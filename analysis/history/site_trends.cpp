@@ -57,7 +57,7 @@ std::vector<SiteTrend> siteTrends(const Sites& sites, const WholeRun& run, Nanos
     const double hours = Rate{1}.over(nothing.back().time - nothing.front().time);
     std::vector<SiteTrend> ranked;
     for (auto& [site, trend] : trends) {
-        trend.rate = rateOf(trend.amounts);
+        trend.rate = rateUntilLast(trend.amounts);
         // A variance is in proportion to the bytes.
         const double gain = std::abs(trend.rate.bytesPerHour) * hours;
         const double ofGain = trend.last.margin * std::sqrt(gain / std::max(trend.last.cost.bytes, 1.0));

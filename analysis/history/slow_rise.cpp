@@ -149,6 +149,17 @@ Rate rateOf(Amounts amounts) {
     return {slope, kErrorsInMargin * kDeviationsPerMedianDistance * middleOf(distances) / std::sqrt(spread)};
 }
 
+Rate rateUntilLast(Amounts amounts) {
+    if (amounts.size() < 3) return rateOf(amounts);
+    const Amounts early = amounts.first(amounts.size() - 1);
+    const double hours = hoursOf(amounts.back().time - early.front().time);
+    if (hoursOf(amounts.back().time - early.back().time) <= hours / 4) return rateOf(amounts);
+    // The last reading may have fallen anywhere in a swing as wide as those of the others.
+    const std::vector<double> starts = levelled(early, rateOf(early).bytesPerHour);
+    return {(real(amounts.back().amount) - middleOf(starts)) / hours,
+            (starts.back() - starts.front()) / hours};
+}
+
 std::string describeRate(double bytesPerHour, Nanoseconds length) {
     const double hours = hoursOf(length);
     const auto [unit, name] = hours >= 48          ? std::pair(24.0, " a day")

@@ -29,6 +29,9 @@ struct Rate {
 
 // The median of the slopes between all pairs, which a few bursts do not move.
 Rate rateOf(Amounts amounts);
+// The same, for readings of which the last may come long after the rest. The median would not heed that one,
+// and would pass the rate of the early readings off as that of the whole time.
+Rate rateUntilLast(Amounts amounts);
 // "12.0 MiB an hour", in a unit of time that suits a measurement of this length.
 std::string describeRate(double bytesPerHour, Nanoseconds length);
 

@@ -170,6 +170,20 @@ TEST_F(SlowRises, AreFoundUnderSwingsAndWhenTheyBeginLate) {
         << "beside a large heap";
 }
 
+TEST_F(SlowRises, AreNotCarriedAcrossAWindowThatIsLongerThanTheHistory) {
+    const auto rateAfterTenDays = [&](double mebibytesThen) {
+        std::vector<AmountAt> amounts =
+            madeUpRun(random, 1, [&](double day) { return 100 + 240 * day + noise(1); });
+        amounts.push_back({milliseconds(864'000'000), wholeBytes(mebibytesThen * kMebibyte)});
+        return rateUntilLast(amounts);
+    };
+    const Rate ofFullCache = rateAfterTenDays(340);
+    EXPECT_NEAR(ofFullCache.bytesPerHour, kMebibyte, ofFullCache.margin);
+    const Rate ofLeak = rateAfterTenDays(2500);
+    EXPECT_NEAR(ofLeak.bytesPerHour, 10 * kMebibyte, ofLeak.margin);
+    EXPECT_LT(ofLeak.margin, 0.1 * kMebibyte);
+}
+
 TEST_F(SlowRises, HaveRatesWithinTheirMargins) {
     int within = 0;
     for (int run = 0; run < kRuns; ++run) {
