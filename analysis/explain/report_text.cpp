@@ -327,7 +327,7 @@ void printRanking(TextPage& page, const Report& report, const Report::Ranking& r
                counted(wholeBlocks(answer.total), "block"));
     if (namesAnySite(ranking.sites)) page.columns("rrl", siteRows(report.sites, "bytes", ranking.sites));
     printEstimateKey(page, heap, ranking.sites, {});
-    if (!answer.sample.isWhole() && !answer.liveAt) {
+    if (!answer.sample.isWhole() && !answer.isOfLiveBlocks) {
         page.paragraph(
             "Blocks that are freed soon are made again and again in a few regions. The sample has missed "
             "those, or counts them many times over, so these figures can be far off, whatever their "

@@ -51,6 +51,7 @@ Answer sumOf(const std::vector<Answer>& answers) {
     for (const Answer& answer : answers) {
         sum.total += answer.total;
         sum.estimated = sum.estimated || answer.estimated;
+        sum.isOfLiveBlocks = answer.isOfLiveBlocks;
         add(sum.sizes, answer.sizes);
         add(sum.ages, answer.ages);
         add(sum.agesInEvents, answer.agesInEvents);

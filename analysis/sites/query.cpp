@@ -186,6 +186,7 @@ Answer ask(const Sites& sites, const Question& question, const Progress& progres
     const Instant at = collectLive(sites.heap(), question, collector, progress);
     Answer answer = collector.answer();
     answer.liveAt = at;
+    answer.isOfLiveBlocks = true;
     return answer;
 }
 

@@ -126,6 +126,7 @@ struct Histogram {
 
 struct Answer {
     std::optional<Instant> liveAt;  // if the measure takes the blocks of one instant
+    bool isOfLiveBlocks = false;    // likewise, or of one instant in each process
     Cost total;
     std::vector<OriginCost> origins;  // most bytes first
     bool estimated = false;           // the origins' costs come from sampled stacks or regions

@@ -296,7 +296,9 @@ TEST_F(SampledCommands, AgreeOnTheScaledTotals) {
     EXPECT_EQ(report["regions"]["one_in"], 4);
     EXPECT_EQ(report["resident"]["total"], jsonOf({"report", heap.builder.path})["resident"]["total"]);
     EXPECT_EQ(jsonOf({"report", heap.builder.path})["regions"], nullptr);
-    EXPECT_EQ(jsonOf({"report", path, "--tree"})["ranking"]["bytes"], report["live_bytes"]);
+    const nlohmann::json ofTree = jsonOf({"report", path, "--tree"})["ranking"];
+    EXPECT_EQ(ofTree["bytes"], report["live_bytes"]);
+    EXPECT_TRUE(ofTree["margin_bytes"].is_number());
     const nlohmann::json sums = jsonOf(
         {"sql", path, "select sum(size * weight) b, sum(weight) n, sum(pinned) p from live_blocks"})[0];
     EXPECT_EQ(sums["b"], report["live_bytes"]);
