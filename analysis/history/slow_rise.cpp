@@ -50,9 +50,13 @@ public:
         }
     }
 
+    bool isSparse() const {
+        return std::ranges::any_of(std::span(parts_).subspan(first() - 1),
+                                   [](Amounts part) { return part.size() < kLeastInPart; });
+    }
+
     std::optional<SlowRise> rise(Bytes least) const {
-        const auto isSparse = [](Amounts part) { return part.size() < kLeastInPart; };
-        if (std::ranges::any_of(std::span(parts_).subspan(first() - 1), isSparse)) return std::nullopt;
+        if (isSparse()) return std::nullopt;
         if (risen() < real(least) || !isEvenEnough() || !isNewGround()) return std::nullopt;
         const Amounts judged(parts_[first()].begin(), parts_.back().end());
         const Rate rate = rateOf(judged);
@@ -85,10 +89,11 @@ private:
         const double middle = gainAfter(first() + 1);
         const bool slowsThroughout = late < middle && middle < early && 0.85 * early < gainAfter(first() - 1);
         if (slowsThroughout && late < early / 2 && early - late > 3 * error) return true;
-        // A small piece of a curve looks straight, so it is held against the piece before it.
+        // A small piece of a curve looks straight, so it is held against the piece before it, which must be
+        // known.
         const size_t before = first() - 3;
-        return first() > 3 && parts_[before].size() >= 2 &&
-               floorOf(first()) - floorOf(before) > 1.1 * risen();
+        return first() > 3 &&
+               (parts_[before].size() < 2 || floorOf(first()) - floorOf(before) > 1.1 * risen());
     }
 
     // A swing can hide the rise from the slope, and chance from the floors of so few readings.
@@ -120,6 +125,32 @@ private:
 
     std::vector<Amounts> parts_;
 };
+
+// A stretch without readings, as when the machine slept, must not hide what all the others show. So one of up
+// to a quarter of the run is crossed by a straight line. The rate is still that of the real readings.
+std::optional<SlowRise> riseAcrossGaps(Amounts amounts, Bytes least) {
+    if (amounts.size() < kStartUpShare * kLeastInPart) return std::nullopt;
+    const uint64_t length = raw(amounts.back().time - amounts.front().time);
+    const uint64_t spacing = length / (kStartUpShare * (kLeastInPart + 1)) + 1;
+    std::vector<AmountAt> bridged = {amounts.front()};
+    for (const AmountAt& next : amounts.subspan(1)) {
+        const AmountAt last = bridged.back();
+        const uint64_t gap = raw(next.time - last.time);
+        if (gap > length / 4) return std::nullopt;
+        for (uint64_t step = spacing; step < gap; step += spacing) {
+            const double share = static_cast<double>(step) / static_cast<double>(gap);
+            bridged.push_back({last.time + Nanoseconds{step},
+                               wholeBytes(std::lerp(real(last.amount), real(next.amount), share))});
+        }
+        bridged.push_back(next);
+    }
+    const std::optional<SlowRise> rise = RunParts(bridged, kStartUpShare).rise(least);
+    if (!rise) return std::nullopt;
+    const Amounts judged(std::ranges::lower_bound(amounts, rise->from, {}, &AmountAt::time), amounts.end());
+    const Rate rate = rateOf(judged);
+    if (judged.size() < 3 * kLeastInPart || rate.bytesPerHour <= 2 * rate.margin) return std::nullopt;
+    return SlowRise{judged.front().time, rise->floor, rate};
+}
 
 }  // namespace
 
@@ -175,7 +206,7 @@ std::optional<SlowRise> slowRiseOf(Amounts amounts, Bytes least) {
     for (const size_t parts : {6U, 12U, 24U}) {
         if (const std::optional<SlowRise> rise = RunParts(amounts, parts).rise(least)) return rise;
     }
-    return std::nullopt;
+    return RunParts(amounts, kStartUpShare).isSparse() ? riseAcrossGaps(amounts, least) : std::nullopt;
 }
 
 size_t swingsBetween(Amounts amounts, Bytes low, Bytes high) {

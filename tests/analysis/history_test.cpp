@@ -170,6 +170,26 @@ TEST_F(SlowRises, AreFoundUnderSwingsAndWhenTheyBeginLate) {
         << "beside a large heap";
 }
 
+TEST_F(SlowRises, AreJudgedAcrossAStretchWithoutReadings) {
+    const auto timesFoundAcrossGap = [&](const std::function<double(double)>& mebibytesAt) {
+        int found = 0;
+        for (int run = 0; run < kRuns; ++run) {
+            std::vector<AmountAt> amounts = madeUpRun(random, 7, mebibytesAt);
+            const auto gap = amounts.begin() + 23 + 25 * (run % 4);
+            amounts.erase(gap, gap + 29);
+            found += slowRiseOf(amounts, mebibytes(1)) ? 1 : 0;
+        }
+        return found;
+    };
+    EXPECT_GE(timesFoundAcrossGap([&](double day) { return 100 + 15 * day + swing(10); }), 90);
+    EXPECT_EQ(timesFoundAcrossGap([&](double) { return 100 + swing(400); }), 0);
+    EXPECT_EQ(timesFoundAcrossGap([&](double) { return 100 + noise(15); }), 0);
+    EXPECT_EQ(timesFoundAcrossGap([&](double day) { return 100 * std::min(day, 5.0) + noise(1); }), 0);
+    EXPECT_EQ(timesFoundAcrossGap([&](double day) { return 500 - 400 * std::exp(-day / 2) + noise(1); }), 0);
+    EXPECT_EQ(
+        timesFoundAcrossGap([&](double day) { return 200 + 100 * std::sin(day * 2 * M_PI) + noise(2); }), 0);
+}
+
 TEST_F(SlowRises, AreNotCarriedAcrossAWindowThatIsLongerThanTheHistory) {
     const auto rateAfterTenDays = [&](double mebibytesThen) {
         std::vector<AmountAt> amounts =
