@@ -126,17 +126,40 @@ private:
     std::vector<Amounts> parts_;
 };
 
+// The top of a swing falls between two readings. If the three before it rose, the rise may have gone on until
+// the next, though for no longer than it was seen.
+double topAfter(Amounts amounts, size_t i) {
+    const double last = real(amounts[i].amount);
+    if (i < 2 || i + 1 == amounts.size() || amounts[i + 1].amount >= amounts[i].amount) return last;
+    const auto slopeTo = [&](size_t to) {
+        return (real(amounts[to].amount) - real(amounts[to - 1].amount)) /
+               hoursOf(amounts[to].time - amounts[to - 1].time + Nanoseconds{1});
+    };
+    size_t first = i;
+    while (first > 0 && amounts[first - 1].amount < amounts[first].amount) --first;
+    const Nanoseconds unseen =
+        std::min(amounts[i + 1].time - amounts[i].time, amounts[i].time - amounts[first].time);
+    return last + std::max(std::min(slopeTo(i), slopeTo(i - 1)), 0.0) * hoursOf(unseen);
+}
+
+bool hasLongGap(Amounts amounts) {
+    const uint64_t length = raw(amounts.back().time - amounts.front().time);
+    const auto isLong = [&](const AmountAt& one, const AmountAt& next) {
+        return raw(next.time - one.time) > length / 4;
+    };
+    return std::ranges::adjacent_find(amounts, isLong) != amounts.end();
+}
+
 // A stretch without readings, as when the machine slept, must not hide what all the others show. So one of up
 // to a quarter of the run is crossed by a straight line. The rate is still that of the real readings.
 std::optional<SlowRise> riseAcrossGaps(Amounts amounts, Bytes least) {
-    if (amounts.size() < kStartUpShare * kLeastInPart) return std::nullopt;
+    if (!canShowSlowRise(amounts)) return std::nullopt;
     const uint64_t length = raw(amounts.back().time - amounts.front().time);
     const uint64_t spacing = length / (kStartUpShare * (kLeastInPart + 1)) + 1;
     std::vector<AmountAt> bridged = {amounts.front()};
     for (const AmountAt& next : amounts.subspan(1)) {
         const AmountAt last = bridged.back();
         const uint64_t gap = raw(next.time - last.time);
-        if (gap > length / 4) return std::nullopt;
         for (uint64_t step = spacing; step < gap; step += spacing) {
             const double share = static_cast<double>(step) / static_cast<double>(gap);
             bridged.push_back({last.time + Nanoseconds{step},
@@ -200,6 +223,10 @@ std::string describeRate(double bytesPerHour, Nanoseconds length) {
     return formatBytes(wholeBytes(bytesPerHour * unit)) + name;
 }
 
+bool canShowSlowRise(Amounts amounts) {
+    return amounts.size() >= kStartUpShare * kLeastInPart && !hasLongGap(amounts);
+}
+
 std::optional<SlowRise> slowRiseOf(Amounts amounts, Bytes least) {
     if (amounts.empty()) return std::nullopt;
     // The finer cuts find a leak that began late.
@@ -213,11 +240,12 @@ size_t swingsBetween(Amounts amounts, Bytes low, Bytes high) {
     size_t swings = 0;
     bool wasLow = false;
     bool wasHigh = false;
-    for (const AmountAt& each : amounts.subspan(amounts.size() / kStartUpShare)) {
-        if (each.amount <= low) {
-            swings += std::exchange(wasHigh, false) ? 1 : 0;
+    for (size_t i = amounts.size() / kStartUpShare; i < amounts.size(); ++i) {
+        if (amounts[i].amount <= low) {
+            swings += std::exchange(wasHigh, false) ? 1U : 0U;
             wasLow = true;
-        } else if (each.amount >= high) {
+        }
+        if (topAfter(amounts, i) >= real(high)) {
             wasHigh = wasLow;
         }
     }

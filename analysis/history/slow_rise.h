@@ -47,4 +47,8 @@ std::optional<SlowRise> slowRiseOf(Amounts amounts, Bytes least);
 // How often the amount has gone from `low` or less to `high` or more and back, after its start-up.
 size_t swingsBetween(Amounts amounts, Bytes low, Bytes high);
 
+// False if the readings are too few, or leave out too much of the run, for the lack of a rise to mean
+// anything.
+bool canShowSlowRise(Amounts amounts);
+
 }  // namespace heapscape::analysis

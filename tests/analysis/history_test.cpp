@@ -215,5 +215,21 @@ TEST_F(SlowRises, HaveRatesWithinTheirMargins) {
     EXPECT_GE(within, 90);
 }
 
+TEST(Swings, AreCountedThoughNoReadingCaughtTheirTops) {
+    std::vector<AmountAt> sawtooth;
+    std::vector<AmountAt> spikes;
+    for (uint64_t step = 0; step < 60; ++step) {
+        sawtooth.push_back({milliseconds(1000 * step), Bytes{100 + step % 10 * 10}});
+        spikes.push_back({milliseconds(1000 * step), Bytes{step % 10 == 9 ? 190U : 100U}});
+    }
+    EXPECT_EQ(swingsBetween(sawtooth, Bytes{150}, Bytes{198}), 4);
+    EXPECT_EQ(swingsBetween(sawtooth, Bytes{150}, Bytes{210}), 0);
+    EXPECT_EQ(swingsBetween(spikes, Bytes{150}, Bytes{198}), 0);
+    EXPECT_TRUE(canShowSlowRise(sawtooth));
+    EXPECT_FALSE(canShowSlowRise(std::span(sawtooth).first(20)));
+    sawtooth.erase(sawtooth.begin() + 10, sawtooth.begin() + 30);
+    EXPECT_FALSE(canShowSlowRise(sawtooth));
+}
+
 }  // namespace
 }  // namespace heapscape::analysis

@@ -57,6 +57,9 @@ public:
             slowLeak(*live);
         } else {
             dismissSwing();
+            if (!canShowSlowRise(amountsOf(run_.points, &HistoryPoint::live)))
+                remarks_.emplace_back(
+                    "The history has too few points, or too long a gap, to show slow growth.");
         }
         if (facts_.measured) {
             for (const Cause cause :
