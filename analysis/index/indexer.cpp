@@ -184,7 +184,7 @@ private:
         } else {
             digest.damage.push_back(
                 fmt::format("The events from {} on cannot be read ({}).", formatCount(raw(end.event)),
-                            batches_->damage().value_or("they are missing from the file")));
+                            batches_->damage().value_or("the file is damaged, and lacks them")));
         }
         return digest;
     }
