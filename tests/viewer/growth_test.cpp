@@ -66,6 +66,56 @@ TEST_F(Window, ZoomedPlotsMatchANaiveCountAtEveryEvent) {
     }
 }
 
+// Too many events to replay. `leak` gains 1 KiB in each step, and `fade` has 1 MiB for the first half.
+TEST(SiteCourse, ALongStretchIsChartedFromItsCheckpoints) {
+    constexpr uint64_t kSteps = 260;
+    constexpr uint64_t kEventsInStep = 100'001;
+    analysis::TraceBuilder trace;
+    const Event churn = trace.from({"churn", "main"});
+    trace.allocate(kMebibyte, kMebibyte, trace.from({"fade", "main"}));
+    EventNumber faded{};
+    std::vector<EventNumber> leaks;
+    for (uint64_t step = 0; step < kSteps; ++step) {
+        leaks.push_back(trace.stream().nextEvent());
+        trace.allocate(4 * kMebibyte + (step << 10), 1 << 10, trace.from({"leak", "main"}));
+        for (uint64_t pair = 0; pair < kEventsInStep / 2; ++pair) {
+            trace.allocate(4096, 16, churn);
+            trace.release(4096);
+        }
+        if (step != kSteps / 2) continue;
+        faded = trace.stream().nextEvent();
+        trace.release(kMebibyte);
+    }
+    setenv("XDG_CACHE_HOME", trace.scratch.path().c_str(), 1);
+    const analysis::Heap heap = trace.closeAndOpen();
+    const analysis::Sites sites(heap);
+    std::vector<Instant> instants;
+    for (uint64_t point = 0; point <= 400; ++point)
+        instants.push_back(heap.atEvent(EventNumber{heap.summary().events() * point / 400}));
+    const analysis::SiteCourse course = courseOf(sites, instants, {}, analysis::kQuiet);
+
+    ASSERT_GE(course.instants.size(), 8U);
+    ASSERT_LT(course.instants.size(), 40U);
+    EXPECT_TRUE(std::ranges::is_sorted(course.instants));
+    EXPECT_EQ(course.instants.back(), instants.back());
+    std::map<std::string, analysis::SiteCourse::Amounts> amounts;
+    for (const auto& [holder, each] : course.holders) amounts[sites.lineOf(holder.site).function] = each;
+    for (size_t point = 0; point < course.instants.size(); ++point) {
+        const EventNumber event = course.instants[point].event;
+        EXPECT_EQ(amounts["leak"].at(point), 1024 * (std::ranges::lower_bound(leaks, event) - leaks.begin()));
+        EXPECT_EQ(amounts["fade"].at(point), raw(event) != 0 && event <= faded ? kMebibyte : 0);
+        EXPECT_EQ(course.live.at(point), heap.census(course.instants[point], analysis::kQuiet)->live);
+    }
+}
+
+TEST_F(Window, ANarrowLegendNamesALargeBandThatIsGoneAtTheCursor) {
+    Plot plot{"by site", "", {}};
+    plot.series.push_back({"a small site", Qt::red, Series::Style::Band, {{0, 1000}, {9, 1000}}});
+    plot.series.push_back({"a large site", Qt::blue, Series::Style::Band, {{0, 1e6}, {9, 0}}});
+    const std::vector<std::optional<PlotValue>> values = {PlotValue{1000}, PlotValue{0}};
+    EXPECT_EQ(legendOf(plot, values, 170).front().name, "a large site 0 B");
+}
+
 TEST_F(Window, ANarrowLegendKeepsTheLargestValues) {
     const LeakyService service;
     window_->resize(840, 720);

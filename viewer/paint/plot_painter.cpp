@@ -113,7 +113,9 @@ Legend legendOf(const Plot& plot, std::span<const std::optional<PlotValue>> valu
         if (series.name.isEmpty()) continue;
         const std::optional<PlotValue> value = index < values.size() ? values[index] : std::nullopt;
         legend.push_back({series.name + (value ? " " + label(*value) : ""), {series.colour}});
-        worth.push_back(series.isEssential ? INFINITY : value ? value->bytes : 0);
+        // A band that fills much of the plot needs its name, even if it is thin at the cursor.
+        const double peak = series.points.empty() ? 0 : std::ranges::max(series.points, {}, &QPointF::y).y();
+        worth.push_back(series.isEssential ? INFINITY : (value ? value->bytes : 0) + peak / 8);
     }
     if (!plot.note.isEmpty()) {
         legend.push_back({plot.note, {}});
