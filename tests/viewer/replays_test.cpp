@@ -31,8 +31,10 @@ TEST_F(Replaying, OneKeyTriesEveryAllocatorAndARowOpensItsMap) {
     EXPECT_SHOWS(words("verdict"), "time in the allocator");
     EXPECT_SHOWS(words("verdict"), "Trust: unchecked");
     EXPECT_FALSE(words("verdict").contains("--"));
+    session_->setView({map::Across::Events, 2000, 3000, 0, session_->whole().high}, Motion::Jump);
     for (const int row : {0, 2}) {
         clickRow("contest", row);
+        EXPECT_EQ(session_->view().width(), 1000);
         EXPECT_SHOWS(titleOf(*session_->traces().at(1).map),
                      "replayed on " + contest.topLevelItem(row)->text(0));
     }
@@ -67,6 +69,35 @@ TEST_F(Replaying, AReplayShowsTheWasteThatDiffersAndCanBeSaved) {
     const QString page = QString::fromStdString(testing::readFile(scratch_ / "page.html"));
     for (const char* part : {"<h3>Replays</h3>", "Trust: ", "<td>keep_session</td>", "Findings of B"})
         EXPECT_TRUE(page.contains(part)) << part;
+}
+
+TEST_F(Replaying, TheProposedNameHasItsSuffixEvenAfterADot) {
+    std::filesystem::copy_file(story_, scratch_ / "python3.11.heapscape");
+    open({{scratch_ / "python3.11.heapscape"}});
+    command("Save the page…");
+    EXPECT_EQ(the<QLineEdit>("fileNameEdit").text(), "python3.11.html");
+}
+
+TEST_F(Replaying, TheTracesOfEarlierContestsAreRemoved) {
+    open({{story_}});
+    command("A replay on glibc");
+    const std::string earliest = session_->sources().at(1).path;
+    command("A replay on glibc");
+    const std::string shown = session_->sources().at(1).path;
+    command("A replay on glibc");
+    EXPECT_FALSE(std::filesystem::exists(earliest));
+    EXPECT_TRUE(std::filesystem::exists(shown));
+    EXPECT_EQ(words("message"), "");
+}
+
+TEST_F(Replaying, ClosingTheTraceEndsTheSearchForAdvice) {
+    open({{story_}});
+    command("Advise…");
+    QTest::keyClick(&the("budgetDialog"), Qt::Key_Return);
+    ASSERT_TRUE(session_->activity().busy());
+    command("Close");
+    open({{story_}});
+    EXPECT_EQ(words("advice"), "");
 }
 
 TEST_F(Replaying, AContestShowsProgressAndCanBeCancelled) {

@@ -263,7 +263,10 @@ void MainWindow::browse(bool toCompare) {
 void MainWindow::askWhereToSave(Saver::What what) {
     constexpr std::array kFilters = {"PNG (*.png);;SVG (*.svg)", "Web pages (*.html)",
                                      "Traces (*.heapscape)"};
-    auto* dialog = new QFileDialog(this, "Save", {}, kFilters.at(raw(what)));
+    constexpr std::array kTitles = {"Save the picture", "Save the page", "Save the replay"};
+    // Qt adds no suffix to a name that has a dot, as python3.11 does.
+    constexpr std::array kEndings = {".png", ".html", "-replayed.heapscape"};
+    auto* dialog = new QFileDialog(this, kTitles.at(raw(what)), {}, kFilters.at(raw(what)));
     const auto takeSuffix = [dialog](const QString& filter) {
         dialog->setDefaultSuffix(filter.section('.', 1).section(')', 0, 0));
     };
@@ -272,7 +275,7 @@ void MainWindow::askWhereToSave(Saver::What what) {
     dialog->setAcceptMode(QFileDialog::AcceptSave);
     dialog->selectFile(
         QFileInfo(QFile::decodeName(session_.sources().front().path.c_str())).completeBaseName() +
-        (what == Saver::What::Replay ? "-replayed" : ""));
+        kEndings.at(raw(what)));
     takeSuffix(kFilters.at(raw(what)));
     connect(dialog, &QFileDialog::filterSelected, this, takeSuffix);
     connect(dialog, &QFileDialog::fileSelected, this, [this, what](const QString& path) {

@@ -102,6 +102,7 @@ private:
         const Trace trace = session_.traces()[session_.active()];
         if (trace.source.path == path_ && (isFinal_ || surveyed_.lock() == trace.map)) return;
         wasCancelled_ = true;
+        askedOf_ = trace.source.path;
         lane_.start([this, trace, verdict = *findings_.verdict](Job& job) {
             const auto deliver = [&](const analysis::Verdict* shown, bool isLast) {
                 job.deliver([this, trace, isLast,
@@ -121,7 +122,9 @@ private:
     }
 
     void fill() {
-        if (session_.traces().empty() || session_.traces()[session_.active()].source.path != path_) {
+        const std::string shown = session_.traces().empty() ? "" : session_.sources()[session_.active()].path;
+        if (shown != askedOf_) lane_.cancel();
+        if (shown.empty() || shown != path_) {
             rows_.clear();
             path_.clear();
             wasCancelled_ = false;
@@ -142,7 +145,8 @@ private:
     Session& session_;
     Findings& findings_;
     std::vector<ProcessRow> rows_;
-    std::string path_;  // of the trace that the rows are of
+    std::string path_;     // of the trace that the rows are of
+    std::string askedOf_;  // and of the one that the lane works on
     std::weak_ptr<const map::HeapMap> surveyed_;
     bool isFinal_ = false;
     bool wasCancelled_ = false;  // so it is not begun again at each painting

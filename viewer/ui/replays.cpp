@@ -1,5 +1,6 @@
 #include "viewer/ui/replays.h"
 
+#include <QDir>
 #include <QFile>
 
 #include "analysis/compare/standing.h"
@@ -23,6 +24,13 @@ QStringList installedAllocators() {
     return names;
 }
 
+Replays::Replays(Session& session) : session_(session), lane_(session.activity()) {
+    // Nobody would see the results for a trace that has been closed.
+    session.watch(&owner_, kTraces, [this] {
+        if (session_.traces().empty() || session_.traces().front().source.path != replayed_) lane_.cancel();
+    });
+}
+
 void Replays::compareAll() {
     hold({});
 }
@@ -41,6 +49,8 @@ void Replays::hold(replay::ContestRules rules) {
     if (!folder_->isValid())
         return session_.setMessage("No temporary folder can be made for the replays; set TMPDIR.");
     session_.setMessage("");
+    removeUnusedTraces();
+    replayed_ = session_.traces().front().source.path;
     const std::string prefix =
         QFile::encodeName(folder_->filePath(QString::number(++contests_))).toStdString();
     lane_.start([this, rules, prefix, trace = session_.traces().front()](Job& job) mutable {
@@ -57,14 +67,25 @@ void Replays::hold(replay::ContestRules rules) {
             contested_ = source;
             announce();
             const size_t best = standingOf(found).challenger;
-            showRow(best == 0 ? found.rows.size() - 1 : best);
+            openRow(best == 0 ? found.rows.size() - 1 : best);
         });
     });
+}
+
+// Each row of each contest is as large as the recording, and the folder may well lie in memory.
+void Replays::removeUnusedTraces() {
+    std::vector<std::string> used = rowTraces_;
+    for (const TraceSource& source : session_.sources()) used.push_back(source.path);
+    for (const QFileInfo& file : QDir(folder_.value().path()).entryInfoList({"*.heapscape"}, QDir::Files)) {
+        if (std::ranges::find(used, QFile::encodeName(file.filePath()).toStdString()) == used.end())
+            QFile::remove(file.filePath());
+    }
 }
 
 void Replays::advise(Nanoseconds budget) {
     if (session_.traces().empty()) return;
     session_.setMessage("");
+    replayed_ = session_.traces().front().source.path;
     lane_.start([this, budget, trace = session_.traces().front()](Job& job) {
         const auto scope =
             analysis::Scope::ofService(trace.map->heap(), {.leavesOutShutdown = true}, job.progress());
@@ -74,6 +95,7 @@ void Replays::advise(Nanoseconds budget) {
             advice_ = found;
             advised_ = source;
             announce();
+            if (!isOpen(source)) session_.open({source});
         });
     });
 }
@@ -100,11 +122,15 @@ std::optional<size_t> Replays::shownRow() const {
 }
 
 void Replays::showRow(size_t row) {
-    if (contest() == nullptr || row == shownRow()) return;
-    if (const std::string& failure = contest()->rows.at(row).failure; !failure.empty())
+    if (contest() != nullptr && row != shownRow()) openRow(row);
+}
+
+// Another of the trace's processes may have been looked at while the contest ran.
+void Replays::openRow(size_t row) {
+    if (const std::string& failure = contest_.value().rows.at(row).failure; !failure.empty())
         return session_.setMessage(label(failure));
     session_.open({contested_, {.path = rowTraces_.at(row), .skipFrames = contested_.skipFrames}},
-                  std::to_string(raw(session_.instant(0).event)));
+                  isOpen(contested_) ? std::to_string(raw(session_.instant(0).event)) : "");
 }
 
 void Replays::announce() {

@@ -1,6 +1,6 @@
 // Replays of the first trace, run in the background: contests between allocators, whose rows open beside the
-// recording, and the search for advice. Their traces lie in a temporary folder for as long as the window
-// lives.
+// recording, and the search for advice. The traces of the latest contest lie in a temporary folder for as
+// long as the window lives.
 #pragma once
 
 #include <QTemporaryDir>
@@ -20,7 +20,7 @@ QStringList installedAllocators();
 
 class Replays {
 public:
-    explicit Replays(Session& session) : session_(session), lane_(session.activity()) {}
+    explicit Replays(Session& session);
 
     void watch(std::function<void()> react) { watchers_.push_back(std::move(react)); }
 
@@ -38,10 +38,13 @@ public:
 
 private:
     void hold(replay::ContestRules rules);
+    void openRow(size_t row);
+    void removeUnusedTraces();
     bool isOpen(const TraceSource& source) const;
     void announce();
 
     Session& session_;
+    QObject owner_;
     std::vector<std::function<void()>> watchers_;
     std::optional<QTemporaryDir> folder_;
     size_t contests_ = 0;
@@ -50,6 +53,7 @@ private:
     TraceSource contested_;
     std::shared_ptr<const replay::Advice> advice_;
     TraceSource advised_;
+    std::string replayed_;  // the path of the trace that the lane works on
     Lane lane_;
 };
 

@@ -103,6 +103,10 @@ void Session::setLoading(std::optional<Loading> loading) {
 void Session::open(std::vector<TraceSource> sources, const std::string& at,
                    std::optional<map::Across> across) {
     load(std::move(sources), [this, at, across](std::vector<Trace> traces) {
+        // Replays are put beside a trace one after another, to be compared in the same stretch.
+        const Viewport before = view();
+        const bool keepsStretch = traces.size() == 2 && !traces_.empty() && traces[0].map == traces_[0].map &&
+                                  before.width() < whole().width();
         traces_ = std::move(traces);
         active_ = 0;
         past_.clear();
@@ -110,6 +114,9 @@ void Session::open(std::vector<TraceSource> sources, const std::string& at,
         glide_.stop();
         focus_ = {
             shown_ = wholeIn(hasClock() ? across.value_or(view().across) : map::Across::Events), {}, {}};
+        if (keepsStretch && before.across == shown_.across)
+            focus_.view = shown_ =
+                confined({before.across, before.from, before.to, shown_.low, shown_.high}, whole());
         const analysis::Heap& heap = map().heap();
         Instant start = traces_[0].growing ? heap.summary().end : judgedInstant(heap);
         try {
