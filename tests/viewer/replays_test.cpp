@@ -60,6 +60,7 @@ TEST_F(Replaying, AReplayShowsTheWasteThatDiffersAndCanBeSaved) {
     session_->setCursor(3000);
     settle();
     EXPECT_EQ(legend("split0").section(';', 0, 0), legend("split1").section(';', 0, 0));
+    EXPECT_FALSE(the<Table>("comparison").isColumnHidden(4)) << "the percentages, beside estimates";
 
     save("Save the replay…", scratch_ / "kept.heapscape");
     EXPECT_EQ(TraceReader(scratch_ / "kept.heapscape").streams().front().allocator, "glibc");
@@ -137,12 +138,25 @@ TEST_F(Replaying, ASampleOfRegionsIsRefusedWithTheReason) {
     EXPECT_SHOWS(legend("split0"), "live ≈1.00 MiB");
 }
 
+TEST_F(Replaying, APoolThatNeedsEveryStackSaysSo) {
+    analysis::TraceBuilder trace;
+    trace.begin({.pid = 1, .stacks = StackMode::Sampled});
+    for (uint64_t block = 1; block <= 100; ++block)
+        trace.allocate(block << 12, 64, trace.from({"xmalloc", "keep", "main"}));
+    trace.close();
+    open({{trace.path}});
+    session_->setFilter({.site = session_->map().sites().siteOf({FrameId{3}, StackId{3}})});
+    command("Give the chosen site a pool");
+    EXPECT_SHOWS(words("message"), "there are none; record the program with every stack");
+}
+
 TEST_F(Replaying, ASiteGetsAPoolAndAdviceIsGiven) {
     open({{story_}});
     clickRow("sites", 0);
     click(the("pool"));
     ASSERT_EQ(words("message"), "");
-    EXPECT_SHOWS(table("contest"), "glibc, isolating keep_session");
+    EXPECT_SHOWS(table("contest"), "glibc without a pool\t");
+    EXPECT_EQ(session_->sources().at(1).replayedOn, "glibc with a pool for keep_session");
     EXPECT_TRUE(the("map1").isVisible());
 
     command("Advise…");

@@ -9,8 +9,13 @@ namespace {
 
 // Tried in order.
 constexpr std::pair<const char*, const char*> kPhrases[] = {
+    {"the function to isolate does not call malloc itself.*--stacks all",
+     "with sampled stacks, a pool can take only the blocks of up to 4 KiB for which the site calls malloc "
+     "itself, "
+     "and there are none; record the program with every stack"},
     {"`(?:heapscape )?record --stacks all`", "recording with every stack"},
     {"with `?--stacks all`?", "with every stack"},
+    {"take fewer stacks with --stacks sampled", "do without every stack"},
     {" with --stacks", ""},
     {"add `--at peak`", "go to the peak"},
     {"add `--at (\\d+)` to judge", "go to event \\1 to see"},
@@ -19,7 +24,7 @@ constexpr std::pair<const char*, const char*> kPhrases[] = {
     {"`heapscape diff`", "Compare ▸ Every allocator"},
     {"`heapscape advise`", "Compare ▸ Advise"},
     {"`heapscape replay`", "Compare ▸ A replay"},
-    {"in `heapscape report`", "in the list of sites"},
+    {"(in|;) `heapscape report`", "\\1 the list of sites"},
     {"`heapscape report`", "The list of sites"},
     {"`heapscape symbolize FILE --debug-dir FOLDER`", "`heapscape symbolize`"},
     {" \\(`heapscape record --allocator A`\\), and diff", ", and compare"},

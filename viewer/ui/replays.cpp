@@ -4,6 +4,7 @@
 #include <QFile>
 
 #include "analysis/compare/standing.h"
+#include "analysis/sites/function_names.h"
 #include "recorder/launch/allocator_choice.h"
 #include "recorder/replay/advice.h"
 #include "recorder/replay/contest.h"
@@ -14,6 +15,15 @@ namespace {
 
 std::shared_ptr<const TraceReader> readerOf(const Trace& trace) {
     return {trace.map, &trace.map->heap().reader()};
+}
+
+// Both rows are of one allocator, whose name alone would not say which of them won.
+void nameRowsOfPool(analysis::Comparison& comparison, const std::string& function) {
+    constexpr size_t kLongestName = 36;
+    const std::string allocator = comparison.rows.at(0).label;
+    comparison.rows.at(0).label = allocator + " without a pool";
+    comparison.rows.at(1).label =
+        allocator + " with a pool for " + analysis::shortName(function, kLongestName);
 }
 
 }  // namespace
@@ -61,6 +71,7 @@ void Replays::hold(replay::ContestRules rules) {
         };
         analysis::Comparison found = holdContest(readerOf(trace), trace.map->heap(), rules, job.progress());
         adoptRecordedSplit(found, trace.map->heap());
+        if (!rules.isolated.empty()) nameRowsOfPool(found, rules.isolated.front());
         job.deliver([this, found, paths, source = trace.source] {
             contest_ = found;
             rowTraces_ = paths;
@@ -129,7 +140,10 @@ void Replays::showRow(size_t row) {
 void Replays::openRow(size_t row) {
     if (const std::string& failure = contest_.value().rows.at(row).failure; !failure.empty())
         return session_.setMessage(label(failure));
-    session_.open({contested_, {.path = rowTraces_.at(row), .skipFrames = contested_.skipFrames}},
+    session_.open({contested_,
+                   {.path = rowTraces_.at(row),
+                    .skipFrames = contested_.skipFrames,
+                    .replayedOn = contest_.value().rows[row].label}},
                   isOpen(contested_) ? std::to_string(raw(session_.instant(0).event)) : "");
 }
 

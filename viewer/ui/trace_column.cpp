@@ -68,7 +68,9 @@ private:
 
     void paintHeading(const Canvas& canvas, const map::HeapMap& map) const {
         const bool two = session_.traces().size() == 2;
-        const QString title = session_.prefixOf(trace_) + titleOf(map);
+        const std::string& replayedOn = session_.traces()[trace_].source.replayedOn;
+        const QString title = session_.prefixOf(trace_) +
+                              (replayedOn.empty() ? titleOf(map) : "replayed on " + label(replayedOn));
         QFont bold = font();
         bold.setBold(true);
         canvas.painter.setFont(bold);
@@ -139,6 +141,9 @@ private:
         const bool hasPlot = height() >= 240;
         const bool hasChart = hasTwoPlots || (hasPlot && session_.filter().site);
         const bool isOfMappings = findings_.isOfMappings() && trace_ == session_.active();
+        // In a comparison it has two curves to tell apart.
+        static_cast<QBoxLayout*>(layout())->setStretchFactor(resident_,
+                                                             session_.traces().size() == 2 ? 3 : 2);
         overview_->setFixedHeight(hasTwoPlots ? 52 : 24);
         wholeRun_->setFixedHeight(hasTwoPlots ? 124 : 0);
         map_->setVisible(!isOfMappings);
