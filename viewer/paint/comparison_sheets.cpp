@@ -25,11 +25,12 @@ Entry percentEntry(double change, double base) {
 
 void addPair(Sheet& sheet, const QString& name, Pair pair, Unit unit, bool estimated = false) {
     const bool both = pair[0] && pair[1];
-    sheet.rows.push_back({{{name, static_cast<double>(sheet.rows.size())},
-                           amountEntry(pair[0], unit).roughly(estimated && pair[0]),
-                           amountEntry(pair[1], unit).roughly(estimated && pair[1]),
-                           both ? Entry::change(*pair[1] - *pair[0], unit) : Entry::unknown(),
-                           both ? percentEntry(*pair[1] - *pair[0], *pair[0]) : Entry::unknown()}});
+    sheet.rows.push_back(
+        {{{name, static_cast<double>(sheet.rows.size())},
+          amountEntry(pair[0], unit).roughly(estimated && pair[0]),
+          amountEntry(pair[1], unit).roughly(estimated && pair[1]),
+          both ? Entry::change(*pair[1] - *pair[0], unit).roughly(estimated) : Entry::unknown(),
+          both ? percentEntry(*pair[1] - *pair[0], *pair[0]) : Entry::unknown()}});
 }
 
 void addSplits(Sheet& sheet, std::array<const CursorFigures*, 2> atCursor) {
@@ -78,9 +79,19 @@ Sheet wasteSheet(const QString& heading, const analysis::WasteTables& tables,
 Entry intervalEntry(const std::optional<analysis::Difference>& difference) {
     if (!difference || difference->base <= 0) return Entry::unknown();
     Entry entry = percentEntry(difference->change, difference->base);
-    if (difference->margin)
-        entry.text +=
-            QString(" ± %1%").arg(std::ceil(100 * *difference->margin / difference->base), 0, 'f', 0);
+    if (difference->margin) {
+        const double change = 100 * difference->change / difference->base;
+        const double margin = 100 * *difference->margin / difference->base;
+        // In whole numbers, a difference that is shown could look as if it lay within its margin.
+        if (difference->isShown() && std::abs(std::round(change)) <= std::ceil(margin)) {
+            entry.text = QString("%1%2% ± %3%")
+                             .arg(change < 0 ? "−" : "+")
+                             .arg(std::abs(change), 0, 'f', 1)
+                             .arg(margin, 0, 'f', 1);
+        } else {
+            entry.text += QString(" ± %1%").arg(std::ceil(margin), 0, 'f', 0);
+        }
+    }
     if (!difference->isShown()) entry.text = "(" + entry.text + ")";
     return entry;
 }
@@ -103,8 +114,10 @@ Sheet totalsSheet(std::array<const analysis::Heap*, 2> heaps, std::array<const C
 }
 
 Sheet contestSheet(const analysis::Comparison& comparison) {
-    Sheet sheet{{"Replayed on", "Peak heap", "against the first", "Final heap", "against the first",
-                 "Time in it", "against the first"}};
+    constexpr qsizetype kLongestBase = 10;
+    const QString base = label(comparison.rows.at(0).label);
+    const QString against = "against " + (base.size() <= kLongestBase ? base : "the first");
+    Sheet sheet{{"Replayed on", "Peak heap", against, "Final heap", against, "Time in it", against}};
     for (const analysis::Row& each : comparison.rows) {
         Sheet::Row row{{{label(each.label), static_cast<double>(sheet.rows.size())}},
                        sheet.rows.size(),

@@ -38,7 +38,7 @@ QWidget* makeComparisonPanel(Session& session, Findings& findings) {
     auto* splitter = new QSplitter;
     splitter->addWidget(totals);
     splitter->addWidget(tabs);
-    splitter->setSizes({4350, 5650});
+    splitter->setSizes({4500, 5500});
     return splitter;
 }
 

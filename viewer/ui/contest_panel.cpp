@@ -30,6 +30,8 @@ QWidget* makeContestPanel(Session& session, Replays& replays) {
             "Click a row to see its map. Intervals are of 95%; a difference in brackets is within its "
             "margin.",
             muted);
+        notes->newLine().coloured(
+            "These are means. The maps are single runs, so their figures differ a little.", muted);
         for (const std::string& note : contest->notes) notes->newLine().coloured(plainWords(note), muted);
         notes->publish();
     };
@@ -41,6 +43,11 @@ QWidget* makeContestPanel(Session& session, Replays& replays) {
     layout->setContentsMargins(0, 2, 0, 0);
     layout->addWidget(table, 4);
     layout->addWidget(notes, 1);
+    // Beside a single trace the panel is narrow.
+    session.watch(panel, kTraces, [layout, &session] {
+        layout->setDirection(session.traces().size() == 2 ? QBoxLayout::LeftToRight
+                                                          : QBoxLayout::TopToBottom);
+    });
     return panel;
 }
 

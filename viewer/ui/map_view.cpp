@@ -81,9 +81,9 @@ const Trace* MapView::trace() const {
 }
 
 Projection MapView::projection() const {
-    const double legend =
-        kLegendLine *
-        (session_.traces().size() > 1 || session_.colouring() > map::Colouring::Residency ? 2 : 1);
+    constexpr int kLowMap = 300;
+    const bool wraps = session_.traces().size() > 1 && height() >= kLowMap;
+    const double legend = kLegendLine * (wraps || session_.colouring() > map::Colouring::Residency ? 2 : 1);
     return {QRectF(rect()).adjusted(kGutter, kLaneHeight, -kRightMargin, -kRulerHeight - legend),
             session_.shown()};
 }

@@ -143,7 +143,7 @@ void Table::refill(const std::function<void()>& addRows) {
 
 void Table::fitColumns() {
     constexpr int kRowsMeasured = 40;
-    constexpr int kWidestName = 135;                                  // that figures make way for
+    constexpr int kWidestName = 125;                                  // that figures make way for
     const int widestFigure = std::max(112, viewport()->width() / 5);  // only a list of names gets that long
     constexpr int kCellMargins = 10;
     const auto widthOf = [&](int column) {
