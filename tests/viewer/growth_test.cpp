@@ -30,12 +30,14 @@ TEST_F(Window, TheChartStacksTheSitesAndAChosenOneHasItsOwnCurve) {
     ASSERT_EQ(chart.series.size(), 3U);
     EXPECT_EQ(chart.highest, 128.0 * kMebibyte);
     EXPECT_SHOWS(legend("sitePlot0"), "put");
+    const QColor smallest = chart.series.back().colour;
     session_->setCursor(LeakyService::after(32));
     settle();
     for (int row = 0; row < the<Table>("sites").topLevelItemCount(); ++row) {
         if (the<Table>("sites").topLevelItem(row)->text(0).contains("warm_up")) clickRow("sites", row);
     }
     ASSERT_EQ(chart.series.size(), 1U);
+    EXPECT_EQ(chart.series[0].colour, smallest);
     EXPECT_SHOWS(legend("sitePlot0"), " 2.00 MiB;");
     EXPECT_NEAR(chart.series[0].valueAt(LeakyService::after(16) - 10).value(), 3.0 * kMebibyte, 1);
 }
@@ -49,6 +51,7 @@ TEST_F(Window, LiveBytesAgreeEverywhereBetweenTwoSamples) {
     EXPECT_SHOWS(legend("split0"), "outside malloc ≈");
     EXPECT_SHOWS(words("siteSummary"), ", 22.8 MiB.");
     EXPECT_SHOWS(table("arenas"), "\t22.8 MiB\t");
+    EXPECT_SHOWS(the<Table>("arenas").topLevelItem(0)->text(1), "≈");
 }
 
 TEST_F(Window, ZoomedPlotsMatchANaiveCountAtEveryEvent) {

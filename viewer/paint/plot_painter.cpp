@@ -21,7 +21,7 @@ void paintByteRuler(const Canvas& canvas, const Projection& projection) {
         canvas.horizontalLine(y, area.left() - 4, area.right(), canvas.theme.grid);
         canvas.text(
             {area.left() - kGutter,
-             std::clamp(y - 7, area.top() - 4, std::max(area.top(), area.bottom() - 11)), kGutter - 8, 14},
+             std::clamp(y - 7, area.top() - 2, std::max(area.top(), area.bottom() - 11)), kGutter - 8, 14},
             tick == 0 ? "0" : bytesLabel(tick * step), canvas.theme.muted, Qt::AlignRight);
     }
 }

@@ -222,8 +222,11 @@ Plot Plot::ofSites(const map::HeapMap& map, map::Across across, const Theme& the
             colour, [holder](Holder each) { return each == holder; });
     };
     if (only) {
-        addHolder({*only, false}, blend(theme.plot, theme.lit, 0.75));
-        addHolder({*only, true}, blend(theme.plot, theme.lit, 0.55));
+        for (const Holder holder : {Holder{*only, false}, Holder{*only, true}}) {
+            addHolder(holder, hues.contains(holder)
+                                  ? theme.hues[hues.at(holder)]
+                                  : blend(theme.plot, theme.lit, holder.maps ? 0.55 : 0.75));
+        }
     } else {
         for (size_t hue = 0; hue < map::kHues; ++hue) {
             for (const auto& [holder, own] : hues) {

@@ -99,6 +99,9 @@ private:
         setColumns({byArena() ? "Arena" : "Thread", "Wasted", "Live", "Use", "Threads", "Resident", "Blocks",
                     "Remote frees", "Maps", "Purges"});
         const bool isScaled = !heap.summary().sample.isWhole();
+        const Instant at = session_.instant(session_.active());
+        const analysis::SplitPoint* sample = heap.timeline().splitNearest(at);
+        const bool isSampled = sample != nullptr && sample->at.event == at.event;
         std::vector<GroupRow>& groups = findings_.arenas;
         // Of very many threads, those that take most.
         if (groups.size() > kMostGroups) {
@@ -110,20 +113,20 @@ private:
         for (const GroupRow& group : std::span(groups).first(std::min(groups.size(), kMostGroups))) {
             const analysis::GroupTotals& totals = group.totals;
             const QString name = label(describeGroup(heap, group.id));
-            QTreeWidgetItem* row =
-                addRow(nullptr,
-                       {{group.id == GroupId::None ? name.section(", ", -1) : name,
-                         static_cast<double>(raw(group.id))},
-                        Entry::bytes(wasteOf(group.residentLive, group.resident)).roughly(isScaled),
-                        Entry::bytes(totals.live).roughly(isScaled),
-                        useOf(group.residentLive, group.resident),
-                        threadsOf(group),
-                        Entry::bytes(group.resident),
-                        countOf(totals.blocks),
-                        countOf(totals.remoteFrees, heap.summary().knowsThreads()),
-                        countOf(totals.maps, heap.knowsMaps()),
-                        countOf(totals.purges, heap.seesSystemCalls())},
-                       keyOfGroup(group.id));
+            QTreeWidgetItem* row = addRow(
+                nullptr,
+                {{group.id == GroupId::None ? name.section(", ", -1) : name,
+                  static_cast<double>(raw(group.id))},
+                 Entry::bytes(wasteOf(group.residentLive, group.resident)).roughly(isScaled || !isSampled),
+                 Entry::bytes(totals.live).roughly(isScaled),
+                 useOf(group.residentLive, group.resident),
+                 threadsOf(group),
+                 Entry::bytes(group.resident),
+                 countOf(totals.blocks),
+                 countOf(totals.remoteFrees, heap.summary().knowsThreads()),
+                 countOf(totals.maps, heap.knowsMaps()),
+                 countOf(totals.purges, heap.seesSystemCalls())},
+                keyOfGroup(group.id));
             row->setIcon(0, swatch(session_.theme().hues[map::hueOfGroup(heap, group.id)]));
             if (totals.blocks != 0) row->setChildIndicatorPolicy(QTreeWidgetItem::ShowIndicator);
             if (!unfolded_.contains(keyOf(row))) continue;

@@ -186,7 +186,7 @@ QWidget* makeNotices(Session& session) {
 void addFirstHint(QWidget& map, Session& session, QSettings* settings) {
     if (settings != nullptr && settings->value("hasSelected").toBool()) return;
     QLabel* hint = plainLabel("firstHint");
-    hint->setText("Click the map to see who holds the memory\nDrag on a plot to see what grew");
+    hint->setText("Click the map to see what is there\nDrag on a plot to see what grew");
     hint->setFont(labelFont());
     hint->setAlignment(Qt::AlignCenter);
     hint->setAttribute(Qt::WA_TransparentForMouseEvents);

@@ -45,7 +45,7 @@ private:
         const analysis::SiteId site = session_.filter().site.value_or(listed.found.sites.front().site);
         const std::string function = centre_.empty() ? session_.map().sites().lineOf(site).function : centre_;
         const analysis::Calls calls = callsOf(listed.topDown, function);
-        setColumns({"Function", "Bytes", "Blocks"});
+        setColumns({"Function", listed.found.listing == Listing::Pinned ? "Pinned" : "Bytes", "Blocks"});
         addNeighbours("Called by", calls.callers);
         QTreeWidgetItem* centre = addCost(nullptr, label(SourceLine{function}), calls.total, 0);
         QFont bold = font();

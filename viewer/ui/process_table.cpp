@@ -51,7 +51,7 @@ std::vector<ProcessRow> rowsOf(analysis::Tree tree) {
     }
     QString remark =
         "Sizes are those at the peak of the total. Shares add up to it: a page that n processes map counts "
-        "1/n in each.";
+        "1/n in each. They take in mapped files, which the plots leave out.";
     if (tree.limit) remark += " The control group's limit is " + label(*tree.limit) + ".";
     if (count > kMostProcesses) remark += " The largest " + countLabel(kMostProcesses) + " are listed.";
     std::vector<ProcessRow> rows;
