@@ -87,7 +87,7 @@ Entry intervalEntry(const std::optional<analysis::Difference>& difference) {
             entry.text = QString("%1%2% ± %3%")
                              .arg(change < 0 ? "−" : "+")
                              .arg(std::abs(change), 0, 'f', 1)
-                             .arg(margin, 0, 'f', 1);
+                             .arg(std::ceil(10 * margin) / 10, 0, 'f', 1);
         } else {
             entry.text += QString(" ± %1%").arg(std::ceil(margin), 0, 'f', 0);
         }
