@@ -286,10 +286,11 @@ void paintMapFurniture(const Canvas& canvas, const Projection& projection, const
     }
     paintScale(canvas, projection);
     if (const RegionSample sample = map.heap().summary().sample; !sample.isWhole()) {
-        canvas.tag({area.left() + 8, area.bottom() - 14},
-                   QString("A sample: one region in %1, and large blocks. Totals are scaled estimates.")
-                       .arg(sample.oneIn()),
-                   canvas.theme.text, Qt::AlignLeft);
+        canvas.tag(
+            {area.left() + 8, area.bottom() - 14},
+            QString("The axis has only a sample: one region in %1, and large blocks. Totals are scaled.")
+                .arg(sample.oneIn()),
+            canvas.theme.text, Qt::AlignLeft);
     }
     if (property::text(map.heap().stream().properties, property::kAddresses) == "stand-in") {
         paintNotice(canvas, area, "Stand-in addresses: replay the trace first.");
