@@ -29,15 +29,27 @@ std::string amountsOf(const Difference& difference, Unit unit) {
                        formatAmount(difference.base, unit));
 }
 
+std::string describeGap(const Difference& size) {
+    return size.isShown() ? lessOrMore(size, Unit::Bytes) : "about as much";
+}
+
+Gap gapBetween(const Comparison& comparison, const Row& row, const Row& base) {
+    const auto gapIn = [&](Metric metric) {
+        const std::optional<Difference> difference = differenceIn(metric, base, row, comparison);
+        return difference ? describeGap(*difference) : "";
+    };
+    return {nameOfRow(row) + " against " + nameOfRow(base), gapIn(Metric::PeakResident),
+            gapIn(Metric::EndResident)};
+}
+
 std::string describeSizes(const Comparison& comparison, const Row& row, const Row& base) {
     std::vector<std::string> parts;
     for (const auto& [metric, when] :
          {std::pair{Metric::PeakResident, "at the peak"}, {Metric::EndResident, "at the end"}}) {
         const std::optional<Difference> difference = differenceIn(metric, base, row, comparison);
         if (!difference) return "Their sizes cannot be compared: a trace does not say what was resident.";
-        parts.push_back(fmt::format(
-            "{} {} {}", difference->isShown() ? lessOrMore(*difference, Unit::Bytes) : "about as much", when,
-            amountsOf(*difference, Unit::Bytes)));
+        parts.push_back(
+            fmt::format("{} {} {}", describeGap(*difference), when, amountsOf(*difference, Unit::Bytes)));
     }
     return fmt::format("Against {}, {} needs {}.", nameOfRow(base), nameOfRow(row), joined(parts, ", and "));
 }
@@ -127,6 +139,10 @@ std::string describeAgainstFirst(const Comparison& comparison, size_t row) {
     return describeSizes(comparison, comparison.rows.at(row), comparison.rows.front());
 }
 
+Gap gapToFirst(const Comparison& comparison, size_t row) {
+    return gapBetween(comparison, comparison.rows.at(row), comparison.rows.front());
+}
+
 Standing standingOf(const Comparison& comparison) {
     const std::vector<Row>& rows = comparison.rows;
     Standing standing{std::nullopt, challengerIn(Metric::PeakResident, comparison), "no winner"};
@@ -147,6 +163,7 @@ Standing standingOf(const Comparison& comparison) {
         const std::string ties = describeTies(comparison, *standing.winner, metric);
         standing.title = nameOfRow(winner) + (ties.empty() ? " wins" : " leads");
         standing.margin = describeSizes(comparison, winner, loser) + ties;
+        standing.gap = gapBetween(comparison, winner, loser);
         standing.cause = describeCause(winner, loser, metric);
         standing.time = describeTime(comparison, winner, loser);
         return standing;
@@ -154,6 +171,7 @@ Standing standingOf(const Comparison& comparison) {
     const size_t other = std::max<size_t>(standing.challenger, 1);
     standing.margin = rows[other].failure.empty() ? describeAgainstFirst(comparison, other)
                                                   : printable(rows[other].failure);
+    standing.gap = gapToFirst(comparison, other);
     standing.time = describeTime(comparison, rows[other], rows.front());
     return standing;
 }

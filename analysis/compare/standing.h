@@ -9,6 +9,13 @@
 
 namespace heapscape::analysis {
 
+// One row against another, in the words that the sentences use.
+struct Gap {
+    std::string rows;    // "jemalloc against glibc"
+    std::string peak{};  // "12% ± 1% less"; empty if it is unknown
+    std::string end{};
+};
+
 // All of it is safe for a terminal.
 struct Standing {
     std::optional<size_t> winner;  // a row
@@ -18,11 +25,13 @@ struct Standing {
     std::string cause{};  // empty if the split explains nothing
     std::string time{};
     std::string trust{};
+    std::optional<Gap> gap{};  // that the margin tells of
 };
 
 Standing standingOf(const Comparison& comparison);
 // One row against the first: "mimalloc needs 12% more than glibc at the peak (90 MiB against 80 MiB), and …".
 std::string describeAgainstFirst(const Comparison& comparison, size_t row);
+Gap gapToFirst(const Comparison& comparison, size_t row);
 
 // A replay on the recorded allocator lacks what an instrumented one told of its slabs, and then takes holes
 // for retained pages. So a first row that the trust check has confirmed gets the recording's own split.

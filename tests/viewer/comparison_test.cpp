@@ -62,12 +62,43 @@ TEST_F(Window, TheBannerNamesTheWinnerAndThePartThatExplainsIt) {
         open({{swapped ? tight.path : loose.path}, {swapped ? loose.path : tight.path}});
         EXPECT_EQ(words("verdictKind"), "<b>tight wins");
         EXPECT_SHOWS(words("verdict"), "<b>tight needs 75% less at the peak (1.00 MiB against 4.00 MiB)");
+        EXPECT_EQ(table("standing"),
+                  "<b>tight wins\tAt the peak\tAt the end\n<b>tight against loose\t75% less\t75% less\n");
         EXPECT_SHOWS(words("verdict"), "in holes (0 B against 3.00 MiB)");
         EXPECT_SHOWS(words("verdict"), "Time in the allocator was not measured");
         EXPECT_SHOWS(words("verdict"), "no interval");
     }
     EXPECT_SHOWS(legend("split0"), "B's heap 4.00 MiB");
     EXPECT_SHOWS(legend("split1"), "A's heap 1.00 MiB");
+}
+
+TEST_F(Window, ThePanelGivesTheBannersAnswerWhicheverReplayIsOpen) {
+    open({{story_}});
+    press(Qt::Key_R);
+    const Table& standing = the<Table>("standing");
+    for (int opened = 0; opened < the<Table>("contest").topLevelItemCount(); ++opened) {
+        raise("Allocators");
+        clickRow("contest", opened);
+        raise("Comparison");
+        EXPECT_TRUE(isInFront("standing"));
+        EXPECT_EQ(standing.headerItem()->text(0), words("verdictKind"));
+        ASSERT_EQ(standing.topLevelItemCount(), words("verdict").count("Against "));
+        for (int index = 0; index < standing.topLevelItemCount(); ++index) {
+            const QTreeWidgetItem* row = standing.topLevelItem(index);
+            const QStringList names = row->text(0).split(" against ");
+            const QString sentence = words("verdict").section("Against ", index + 1, index + 1);
+            EXPECT_SHOWS(sentence,
+                         names.at(1) + ", " + names.at(0) + " needs " + row->text(1) + " at the peak");
+            EXPECT_SHOWS(sentence, "and " + row->text(2) + " at the end");
+            EXPECT_TRUE(standing.viewport()->rect().contains(standing.visualItemRect(row).bottomLeft()));
+        }
+        // The recording and the replay that is open would give another answer.
+        const QString runs = table("comparison");
+        EXPECT_SHOWS(runs, "One run of each\t");
+        EXPECT_FALSE(runs.contains("heap at the peak") || runs.contains("heap at the end"));
+        EXPECT_TRUE(runs.section("heap at the cursor", 1).section('\n', 0, 0).endsWith("iB\t\t"));
+    }
+    EXPECT_EQ(window_->size(), QSize(1280, 720));
 }
 
 }  // namespace

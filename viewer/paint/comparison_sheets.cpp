@@ -33,7 +33,7 @@ void addPair(Sheet& sheet, const QString& name, Pair pair, Unit unit, bool estim
           both ? percentEntry(*pair[1] - *pair[0], *pair[0]) : Entry::unknown()}});
 }
 
-void addSplits(Sheet& sheet, std::array<const CursorFigures*, 2> atCursor) {
+void addSplits(Sheet& sheet, std::array<const CursorFigures*, 2> atCursor, bool hasContest) {
     using analysis::ResidentSplit;
     const auto addPart = [&](const char* name, auto part) {
         Pair pair;
@@ -45,6 +45,7 @@ void addSplits(Sheet& sheet, std::array<const CursorFigures*, 2> atCursor) {
         addPair(sheet, name, pair, Unit::Bytes, !atCursor[0]->isSampled || !atCursor[1]->isSampled);
     };
     addPart("heap at the cursor", &ResidentSplit::heap);
+    if (hasContest) std::fill_n(sheet.rows.back().entries.rbegin(), 2, Entry{});
     addPair(sheet, "    live", {analysis::real(atCursor[0]->live), analysis::real(atCursor[1]->live)},
             Unit::Bytes, atCursor[0]->isScaled || atCursor[1]->isScaled);
     addPart("    padding", &ResidentSplit::padding);
@@ -98,15 +99,32 @@ Entry intervalEntry(const std::optional<analysis::Difference>& difference) {
 
 }  // namespace
 
-Sheet totalsSheet(std::array<const analysis::Heap*, 2> heaps, std::array<const CursorFigures*, 2> atCursor) {
-    Sheet sheet{{"Figure", "A", "B", "B − A", "%"}};
+Sheet standingSheet(const analysis::Comparison& comparison, std::optional<size_t> shown) {
+    const analysis::Standing standing = standingOf(comparison);
+    Sheet sheet{{label(standing.title), "At the peak", "At the end"}};
+    const auto add = [&](const analysis::Gap& gap) {
+        const auto entry = [](const std::string& words) {
+            return words.empty() ? Entry::unknown() : Entry{label(words)};
+        };
+        sheet.rows.push_back({{{label(gap.rows)}, entry(gap.peak), entry(gap.end)}});
+    };
+    if (standing.gap) add(*standing.gap);
+    if (shown && *shown != standing.challenger && *shown != 0) add(gapToFirst(comparison, *shown));
+    return sheet;
+}
+
+Sheet totalsSheet(std::array<const analysis::Heap*, 2> heaps, bool hasContest,
+                  std::array<const CursorFigures*, 2> atCursor) {
+    Sheet sheet{{hasContest ? "One run of each" : "Figure", "A", "B", "B − A", "%"}};
     const std::array figures = {timelineFigures(*heaps[0]), timelineFigures(*heaps[1])};
     const auto add = [&](Metric metric, const char* name) {
         addPair(sheet, name, {figures[0].mean(metric), figures[1].mean(metric)}, infoOf(metric).unit);
     };
-    add(Metric::PeakResident, "heap at the peak");
-    add(Metric::EndResident, "heap at the end");
-    if (atCursor[0] != nullptr && atCursor[1] != nullptr) addSplits(sheet, atCursor);
+    if (!hasContest) {
+        add(Metric::PeakResident, "heap at the peak");
+        add(Metric::EndResident, "heap at the end");
+    }
+    if (atCursor[0] != nullptr && atCursor[1] != nullptr) addSplits(sheet, atCursor, hasContest);
     for (const Metric metric : {Metric::PeakLive, Metric::Allocations, Metric::MmapCalls, Metric::MunmapCalls,
                                 Metric::MadviseCalls})
         add(metric, infoOf(metric).heading);

@@ -45,8 +45,11 @@ Sheet sheetOf(const analysis::Sites& sites, const analysis::SiteListing& found);
 QString totalOf(const analysis::SiteListing& found);
 
 // comparison_sheets.cpp
-// Two traces' totals, with their splits at the cursor if those are given.
-Sheet totalsSheet(std::array<const analysis::Heap*, 2> heaps,
+// Who wins, and by how much at the peak and the end. `shown` is the contest's row that is open, if any.
+Sheet standingSheet(const analysis::Comparison& comparison, std::optional<size_t> shown);
+// Two traces' totals, with their splits at the cursor if those are given. Where a contest says by how much
+// the heaps differ, these single runs do not.
+Sheet totalsSheet(std::array<const analysis::Heap*, 2> heaps, bool hasContest,
                   std::array<const CursorFigures*, 2> atCursor = {});
 // Each row's key is its number.
 Sheet contestSheet(const analysis::Comparison& comparison);

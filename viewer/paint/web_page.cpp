@@ -98,7 +98,7 @@ QString standingPart(const analysis::Comparison& comparison, const Theme& theme)
                     element("p", label(standing.trust), "muted"));
 }
 
-QString differencesPart(const map::HeapMap& first, const map::HeapMap& second,
+QString differencesPart(const map::HeapMap& first, const map::HeapMap& second, bool hasContest,
                         const analysis::Progress& progress) {
     const analysis::Instant at = judgedInstant(first.heap());
     const analysis::Instant other = haveSameCalls(first.heap(), second.heap())
@@ -106,7 +106,7 @@ QString differencesPart(const map::HeapMap& first, const map::HeapMap& second,
                                         : judgedInstant(second.heap());
     const Differences differences = differencesOf({&first.sites(), &second.sites()}, Listing::Live,
                                                   {{{.to = at}, {.to = other}}}, kPageRows, progress);
-    return tableOf("Totals", totalsSheet({&first.heap(), &second.heap()})) +
+    return tableOf("Totals", totalsSheet({&first.heap(), &second.heap()}, hasContest)) +
            tableOf("By function", differences.byFunction, "At " + instantLabel(first, at) + " in A.") +
            (differences.bySize ? tableOf("By size", *differences.bySize) : "");
 }
@@ -139,7 +139,8 @@ QByteArray webPage(std::span<const FigureSubject> subjects, const Figure& figure
         if (contest != nullptr)
             page += tableOf("Replays", contestSheet(*contest),
                             "With 95% intervals. A difference in brackets is within its margin.");
-        page += picture + element("h2", "Comparison") + differencesPart(first, last, progress);
+        page += picture + element("h2", "Comparison") +
+                differencesPart(first, last, contest != nullptr, progress);
     }
     for (const FigureSubject& subject : subjects) {
         const analysis::Report report = assembleReport(subject.map->sites(), {}, progress);

@@ -147,9 +147,7 @@ private:
     void tellStanding() {
         const Theme& theme = session_.theme();
         const std::optional<size_t> shown = replays_.shownRow();
-        const analysis::Comparison comparison =
-            shown ? *replays_.contest()
-                  : compareTimelines(session_.traces()[0].map->heap(), session_.traces()[1].map->heap());
+        const analysis::Comparison comparison = replays_.comparison();
         const analysis::Standing standing = standingOf(comparison);
         setKind(label(standing.title), standing.winner ? theme.accent : theme.retained);
         prose_->strong(plainWords(standing.margin)).newLine();

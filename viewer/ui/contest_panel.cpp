@@ -30,8 +30,6 @@ QWidget* makeContestPanel(Session& session, Replays& replays) {
             "Click a row to see its map. Intervals are of 95%; a difference in brackets is within its "
             "margin.",
             muted);
-        notes->newLine().coloured(
-            "These are means. The maps are single runs, so their figures differ a little.", muted);
         for (const std::string& note : contest->notes) notes->newLine().coloured(plainWords(note), muted);
         notes->publish();
     };

@@ -135,7 +135,7 @@ void MainWindow::addDocks() {
     add(kPages, "Pages", makePageGrid(session_));
     add(kHistograms, "Histograms", makeHistograms(session_, findings_));
     add(kSource, "Source", makeSourcePanel(session_, findings_, replays_));
-    add(kComparison, "Comparison", makeComparisonPanel(session_, findings_));
+    add(kComparison, "Comparison", makeComparisonPanel(session_, findings_, replays_));
     add(kContest, "Allocators", makeContestPanel(session_, replays_));
     add(kAdvice, "Advice", makeAdvicePanel(session_, replays_));
     add(kSites, "Who holds the memory", makeSitesPanel(session_, findings_, courses_));

@@ -21,7 +21,7 @@ QWidget* makeSitesPanel(Session& session, Findings& findings, Courses& courses);
 QWidget* makeFlameGraph(Session& session, Findings& findings);
 QWidget* makeCallsTable(Session& session, Findings& findings);
 QWidget* makeSourcePanel(Session& session, Findings& findings, Replays& replays);
-QWidget* makeComparisonPanel(Session& session, Findings& findings);
+QWidget* makeComparisonPanel(Session& session, Findings& findings, Replays& replays);
 QWidget* makeContestPanel(Session& session, Replays& replays);
 QWidget* makeAdvicePanel(Session& session, Replays& replays);
 QWidget* makeMappingView(Session& session, size_t trace);

@@ -132,6 +132,11 @@ std::optional<size_t> Replays::shownRow() const {
                                    : std::optional(static_cast<size_t>(row - rowTraces_.begin()));
 }
 
+analysis::Comparison Replays::comparison() const {
+    if (shownRow()) return contest_.value();
+    return compareTimelines(session_.traces().at(0).map->heap(), session_.traces().at(1).map->heap());
+}
+
 void Replays::showRow(size_t row) {
     if (contest() != nullptr && row != shownRow()) openRow(row);
 }

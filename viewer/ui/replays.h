@@ -35,6 +35,9 @@ public:
     const replay::Advice* advice() const;
     std::optional<size_t> shownRow() const;  // of the contest, if the second trace is one
     void showRow(size_t row);
+    // The one source of who wins between two open traces: the contest if the second is a row of it, and else
+    // their own timelines.
+    analysis::Comparison comparison() const;
 
 private:
     void hold(replay::ContestRules rules);
