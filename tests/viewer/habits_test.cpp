@@ -1,5 +1,8 @@
 // Opening, following, cancelling and remembering.
+#include <sys/stat.h>
+
 #include <QListWidget>
+#include <fstream>
 
 #include "formats/store/stream_writer.h"
 #include "formats/store/trace_writer.h"
@@ -77,6 +80,24 @@ TEST_F(Window, ItRecordsAProgramFromTheStartPage) {
     QTest::keyClicks(&the("command"), "sleep 0");
     click(the("record"));
     waitFor([&] { return window_->windowTitle().startsWith("sleep"); });
+}
+
+TEST_F(Window, TheSelectionOutlastsTheRecording) {
+    const std::string go = scratch_ / "go";
+    ASSERT_EQ(mkfifo(go.c_str(), 0600), 0);
+    QTest::keyClicks(&the("command"), QString("sh -c \"read line <%1\"").arg(go.c_str()));
+    click(the("record"));
+    waitFor([&] { return !session_->traces().empty() && session_->map().heap().summary().events() != 0; });
+    settle();
+    ASSERT_TRUE(session_->traces().front().growing);
+    click(map(), map().projection().area.center().toPoint());
+    const QString selected = words("filter");
+    EXPECT_SHOWS(selected, "Only 0x");
+    std::ofstream(go) << "\n";
+    waitFor([&] { return words("recordingTask").isEmpty() && !session_->traces().front().growing; });
+    settle();
+    EXPECT_EQ(words("filter"), selected);
+    EXPECT_EQ(words("message"), "");
 }
 
 TEST_F(Window, CancellingLeavesACoarsePictureAndNothingRunning) {

@@ -101,7 +101,7 @@ TEST_F(Replaying, ClosingTheTraceEndsTheSearchForAdvice) {
     EXPECT_EQ(words("advice"), "");
 }
 
-TEST_F(Replaying, AContestShowsProgressAndCanBeCancelled) {
+TEST_F(Replaying, AContestShowsProgressAndCanBeCancelledWithOrWithoutARecording) {
     // Twenty seconds a replay, since the library is an unknown one and gets the recorded time.
     analysis::TraceBuilder slow;
     for (uint64_t block = 1; block <= 200; ++block) {
@@ -110,14 +110,28 @@ TEST_F(Replaying, AContestShowsProgressAndCanBeCancelled) {
     }
     slow.close();
     std::filesystem::copy_file(testing::buildPath("lib/libhsmalloc.so"), scratch_ / "libother.so");
-    open({{slow.path}});
-    window_->findChild<QAction*>("A replay with settings…")->trigger();
-    the<QInputDialog>("allocatorDialog").setTextValue((scratch_ / "libother.so").c_str());
-    QTest::keyClick(&the("allocatorDialog"), Qt::Key_Return);
-    waitFor([&] { return the("progress").isVisible() && words("task").startsWith("Replaying on /"); });
-    click(the("cancel"));
-    EXPECT_EQ(session_->traces().size(), 1U);
-    EXPECT_EQ(words("message"), "");
+    for (const bool records : {false, true}) {
+        if (records) {
+            command("Close");
+            QTest::keyClicks(&the("command"), "sleep 60");
+            click(the("record"));
+            waitFor([&] { return window_->windowTitle().startsWith("sleep"); });
+        }
+        open({{slow.path}});
+        window_->findChild<QAction*>("A replay with settings…")->trigger();
+        auto* asked = window_->findChildren<QInputDialog*>("allocatorDialog").back();
+        asked->setTextValue((scratch_ / "libother.so").c_str());
+        QTest::keyClick(asked, Qt::Key_Return);
+        waitFor([&] { return the("progress").isVisible() && words("task").startsWith("Replaying on /"); });
+        click(the("cancel"));
+        waitFor([&] { return !the("progress").isVisible(); });
+        EXPECT_EQ(session_->traces().size(), 1U);
+        EXPECT_EQ(words("message"), "");
+        EXPECT_EQ(the("stop").isVisible(), records);
+    }
+    EXPECT_EQ(words("recordingTask"), "Recording sleep…");
+    click(the("stop"));
+    waitFor([&] { return !the("stop").isVisible(); });
 }
 
 TEST_F(Replaying, ASampleOfRegionsIsRefusedWithTheReason) {

@@ -146,7 +146,7 @@ QString describeFilter(const Session& session) {
     return parts.isEmpty() ? QString() : "Only " + parts.join(" · ");
 }
 
-void addProgress(QStatusBar& bar, Session& session, Runner& runner) {
+void addProgress(QStatusBar& bar, Session& session) {
     QLabel* task = plainLabel("task");
     task->setMinimumWidth(1);
     auto* progress = new QProgressBar;
@@ -154,25 +154,37 @@ void addProgress(QStatusBar& bar, Session& session, Runner& runner) {
     progress->setAccessibleName("Progress");
     progress->setFixedSize(140, 10);
     progress->setTextVisible(false);
-    QToolButton* cancel = toolButton("cancel", "Cancel", [&session, &runner] {
-        if (!runner.task().isEmpty()) return runner.stop();
-        session.activity().cancelAll();
-    });
+    QToolButton* cancel = toolButton("cancel", "Cancel", [&session] { session.activity().cancelAll(); });
     const std::array<QWidget*, 3> parts = {task, progress, cancel};
     for (QWidget* part : parts) {
         bar.addPermanentWidget(part);
         part->hide();
     }
     auto* timer = new QTimer(&bar);
-    timer->callOnTimeout([&session, &runner, task, progress, cancel, parts, busyTicks = 0]() mutable {
-        const bool running = !runner.task().isEmpty();
+    timer->callOnTimeout([&session, task, progress, parts, busyTicks = 0]() mutable {
         const Activity::Report report = session.activity().report();
-        busyTicks = running || session.activity().busy() ? std::min(busyTicks + 1, kQuietTicks + 1) : 0;
-        task->setText((running ? runner.task() : report.task.empty() ? "Working" : label(report.task)) + "…");
-        cancel->setText(running ? "Stop" : "Cancel");
-        progress->setMaximum(running || report.task.empty() ? 0 : 100);
+        busyTicks = session.activity().busy() ? std::min(busyTicks + 1, kQuietTicks + 1) : 0;
+        task->setText((report.task.empty() ? "Working" : label(report.task)) + "…");
+        progress->setMaximum(report.task.empty() ? 0 : 100);
         progress->setValue(static_cast<int>(100 * report.fraction));
         for (QWidget* part : parts) part->setVisible(busyTicks > kQuietTicks);
+    });
+    timer->start(kProgressMilliseconds);
+}
+
+void addRecording(QStatusBar& bar, Runner& runner) {
+    QLabel* task = plainLabel("recordingTask");
+    task->setMinimumWidth(1);
+    const std::array<QWidget*, 2> parts = {task, toolButton("stop", "Stop", [&runner] { runner.stop(); })};
+    for (QWidget* part : parts) {
+        bar.addPermanentWidget(part);
+        part->hide();
+    }
+    auto* timer = new QTimer(&bar);
+    timer->callOnTimeout([&runner, task, parts] {
+        const bool running = !runner.task().isEmpty();
+        task->setText(running ? runner.task() + "…" : "");
+        for (QWidget* part : parts) part->setVisible(running);
     });
     timer->start(kProgressMilliseconds);
 }
@@ -227,7 +239,9 @@ void fillStatusBar(QStatusBar& bar, Session& session, Findings& findings, Runner
         filter->setText(open ? describeFilter(session) : "");
         clear->setVisible(!filter->text().isEmpty());
     });
-    addProgress(bar, session, runner);
+    addProgress(bar, session);
+    // Last, so that Stop stays in its place as other work comes and goes.
+    addRecording(bar, runner);
 }
 
 }  // namespace heapscape::viewer

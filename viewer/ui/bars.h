@@ -15,7 +15,8 @@ QWidget* makeNotices(Session& session);
 // Says above the map that it can be clicked, until this user has once selected something. `settings` may be
 // null.
 void addFirstHint(QWidget& map, Session& session, QSettings* settings);
-// The cursor, the filter, and the progress of long work with a button that cancels it.
+// The cursor, the filter, the progress of long work with a button that cancels it, and the program that is
+// being recorded with one that stops it.
 void fillStatusBar(QStatusBar& bar, Session& session, Findings& findings, Runner& runner);
 
 }  // namespace heapscape::viewer

@@ -52,9 +52,8 @@ QString Runner::sample() const {
 void Runner::finish() {
     awaitingTrace_.stop();
     QFile log(logPath());
-    // The status is the program's own, and a program that failed may be just the one to look at. Opening the
-    // trace afresh chooses among all its processes, and puts the cursor where the verdict lies.
-    if (QFileInfo::exists(recording_)) return session_.open({{pathOf(recording_)}});
+    // The status is the program's own, and a program that failed may be just the one to look at.
+    if (QFileInfo::exists(recording_)) return session_.openFinished(pathOf(recording_));
     if (log.open(QIODevice::ReadOnly)) log.seek(std::max<qint64>(log.size() - kLongestLastLine, 0));
     const QByteArray lastLine = log.readAll().trimmed().split('\n').last();
     log.remove();

@@ -102,65 +102,88 @@ void Session::setLoading(std::optional<Loading> loading) {
 
 void Session::open(std::vector<TraceSource> sources, const std::string& at,
                    std::optional<map::Across> across) {
-    load(std::move(sources), [this, at, across](std::vector<Trace> traces) {
-        // Replays are put beside a trace one after another, to be compared in the same stretch.
-        const Viewport before = view();
-        const bool keepsStretch = traces.size() == 2 && !traces_.empty() && traces[0].map == traces_[0].map &&
-                                  before.width() < whole().width();
-        traces_ = std::move(traces);
-        active_ = 0;
-        past_.clear();
-        future_.clear();
-        glide_.stop();
-        focus_ = {
-            shown_ = wholeIn(hasClock() ? across.value_or(view().across) : map::Across::Events), {}, {}};
-        if (keepsStretch && before.across == shown_.across)
-            focus_.view = shown_ =
-                confined({before.across, before.from, before.to, shown_.low, shown_.high}, whole());
-        const analysis::Heap& heap = map().heap();
-        Instant start = traces_[0].growing ? heap.summary().end : judgedInstant(heap);
-        try {
-            if (!at.empty()) start = heap.resolve(at);
-        } catch (const std::exception& error) {
-            message_ = label(error.what());
-        }
-        cursor_ = map().time().positionOfInstant(view().across, start);
-        announce(~0U);
+    load(std::move(sources),
+         [this, at, across](std::vector<Trace> traces) { adoptAfresh(std::move(traces), at, across); });
+    setMessage("");
+}
+
+void Session::adoptAfresh(std::vector<Trace> traces, const std::string& at,
+                          std::optional<map::Across> across) {
+    // Replays are put beside a trace one after another, to be compared in the same stretch.
+    const Viewport before = view();
+    const bool keepsStretch = traces.size() == 2 && !traces_.empty() && traces[0].map == traces_[0].map &&
+                              before.width() < whole().width();
+    traces_ = std::move(traces);
+    active_ = 0;
+    past_.clear();
+    future_.clear();
+    glide_.stop();
+    focus_ = {shown_ = wholeIn(hasClock() ? across.value_or(view().across) : map::Across::Events), {}, {}};
+    if (keepsStretch && before.across == shown_.across)
+        focus_.view = shown_ =
+            confined({before.across, before.from, before.to, shown_.low, shown_.high}, whole());
+    const analysis::Heap& heap = map().heap();
+    Instant start = traces_[0].growing ? heap.summary().end : judgedInstant(heap);
+    try {
+        if (!at.empty()) start = heap.resolve(at);
+    } catch (const std::exception& error) {
+        message_ = label(error.what());
+    }
+    cursor_ = map().time().positionOfInstant(view().across, start);
+    announce(~0U);
+}
+
+bool Session::isLookingInto(const std::string& path) const {
+    return !traces_.empty() && traces_.front().source.path == path &&
+           (traces_.size() == 2 || selection() || filter() != analysis::BlockFilter{} || view() != whole());
+}
+
+void Session::openFinished(const std::string& path) {
+    if (isLookingInto(path)) {
+        if (traces_.front().growing)
+            load(sources(), [this](std::vector<Trace> traces) { adoptGrown(std::move(traces)); });
+        return;
+    }
+    load({{path}}, [this, path](std::vector<Trace> traces) {
+        // The user may have begun to look while it was being read.
+        if (isLookingInto(path)) return openFinished(path);
+        adoptAfresh(std::move(traces), "", {});
     });
     setMessage("");
 }
 
 void Session::follow() {
     if (activity_.busy()) return;
-    load(sources(), [this](std::vector<Trace> traces) {
-        const Viewport before = whole();
-        for (size_t index = 0; index < traces.size(); ++index)
-            traces[index].backdrop = traces_[index].backdrop;
-        const std::vector<Trace> old = std::exchange(traces_, std::move(traces));
-        // What rested against the end, or took in everything, goes on doing so.
-        const Viewport now = whole();
-        Viewport& view = focus_.view;
-        if (view.to >= before.to)
-            view = {view.across, view.from <= before.from ? now.from : now.to - view.width(), now.to,
-                    view.low, view.high};
-        // New addresses move the others on the axis.
-        const auto keepAddresses = [&](Viewport& part, size_t trace) {
-            const bool isAll = part.height() >= before.height();
-            const map::OffsetRange offsets = traces_[trace].map->addresses().offsetsOf(
-                old[trace].map->addresses().addressesOf(part.offsets()));
-            if (!isAll && offsets.size() == 0) return;
-            part.low = isAll ? now.low : static_cast<double>(offsets.begin);
-            part.high = isAll ? now.high : static_cast<double>(offsets.end);
-        };
-        keepAddresses(view, active_);
-        if (std::optional<Selection>& selection = focus_.selection) {
-            keepAddresses(selection->area, selection->trace);
-            if (selection->area.width() >= before.width()) selection->area.to = now.to;
-        }
-        if (cursor_ >= before.to) cursor_ = now.to;
-        shown_ = view = confined(view, now);
-        announce(~0U);
-    });
+    load(sources(), [this](std::vector<Trace> traces) { adoptGrown(std::move(traces)); });
+}
+
+void Session::adoptGrown(std::vector<Trace> traces) {
+    const Viewport before = whole();
+    for (size_t index = 0; index < traces.size(); ++index) traces[index].backdrop = traces_[index].backdrop;
+    const std::vector<Trace> old = std::exchange(traces_, std::move(traces));
+    // What rested against the end, or took in everything, goes on doing so.
+    const Viewport now = whole();
+    Viewport& view = focus_.view;
+    if (view.to >= before.to)
+        view = {view.across, view.from <= before.from ? now.from : now.to - view.width(), now.to, view.low,
+                view.high};
+    // New addresses move the others on the axis.
+    const auto keepAddresses = [&](Viewport& part, size_t trace) {
+        const bool isAll = part.height() >= before.height();
+        const map::OffsetRange offsets = traces_[trace].map->addresses().offsetsOf(
+            old[trace].map->addresses().addressesOf(part.offsets()));
+        if (!isAll && offsets.size() == 0) return;
+        part.low = isAll ? now.low : static_cast<double>(offsets.begin);
+        part.high = isAll ? now.high : static_cast<double>(offsets.end);
+    };
+    keepAddresses(view, active_);
+    if (std::optional<Selection>& selection = focus_.selection) {
+        keepAddresses(selection->area, selection->trace);
+        if (selection->area.width() >= before.width()) selection->area.to = now.to;
+    }
+    if (cursor_ >= before.to) cursor_ = now.to;
+    shown_ = view = confined(view, now);
+    announce(~0U);
 }
 
 void Session::close() {

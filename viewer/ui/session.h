@@ -70,6 +70,9 @@ public:
     // `at` is where the cursor starts, as for Heap::resolve; by default, where the verdict was reached.
     void open(std::vector<TraceSource> sources, const std::string& at = "",
               std::optional<map::Across> across = {});
+    // Opens a recording that has ended, as open() does, unless the user is looking into it: then it is read
+    // to its end, and the process, the view, the selection and the filter stay.
+    void openFinished(const std::string& path);
     void close();
     // While the window has no trace, and a long one is on its way.
     const std::optional<Loading>& loading() const { return loading_; }
@@ -128,6 +131,9 @@ private:
     void announce(unsigned changes);
     void load(std::vector<TraceSource> sources, std::function<void(std::vector<Trace>)> adopt);
     void setLoading(std::optional<Loading> loading);
+    void adoptAfresh(std::vector<Trace> traces, const std::string& at, std::optional<map::Across> across);
+    void adoptGrown(std::vector<Trace> traces);
+    bool isLookingInto(const std::string& path) const;
     void follow();
     void paintBackdrops();
     Viewport wholeIn(map::Across across) const;
