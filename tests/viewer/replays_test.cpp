@@ -72,6 +72,21 @@ TEST_F(Replaying, AReplayShowsTheWasteThatDiffersAndCanBeSaved) {
         EXPECT_TRUE(page.contains(part)) << part;
 }
 
+TEST_F(Replaying, ASavedPictureLightsAndNamesTheFilter) {
+    const auto savedMap = [&](const char* name) {
+        save("Save the picture…", scratch_ / name);
+        return QImage((scratch_ / name).c_str()).copy(200, 100, 900, 400);
+    };
+    open({{story_}});
+    const QImage plain = savedMap("plain.png");
+    clickRow("sites", 0);
+    EXPECT_TRUE(savedMap("lit.png") != plain);
+    save("Save the picture…", scratch_ / "lit.svg");
+    EXPECT_NE(testing::readFile(scratch_ / "lit.svg").find("Lit: keep_session"), std::string::npos);
+    click(the("clearFilter"));
+    EXPECT_TRUE(savedMap("cleared.png") == plain);
+}
+
 TEST_F(Replaying, TheProposedNameHasItsSuffixEvenAfterADot) {
     std::filesystem::copy_file(story_, scratch_ / "python3.11.heapscape");
     open({{scratch_ / "python3.11.heapscape"}});

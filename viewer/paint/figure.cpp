@@ -27,18 +27,21 @@ Figure::Figure(std::vector<FigureSubject> subjects, FigureStyle style, const ana
     }
     double highestSplit = 0;
     double highestArena = 0;
-    for (const auto& [map, own] : subjects) {
+    for (const auto& [map, own, filter, filterAt, filterWords] : subjects) {
         const QRectF box(width * static_cast<int>(columns_.size()), 0, width, style_.size.height());
         const Projection projection{mapAreaIn(box),
                                     {both.across, both.from, both.to, own.low, own.low + height}};
-        const map::RasterRequest request{projection.view, static_cast<size_t>(projection.area.width()),
-                                         static_cast<size_t>(projection.area.height()),
-                                         classifierFor(*map, style_.colouring, map->heap().peak(), progress)};
+        map::RasterRequest request{projection.view, static_cast<size_t>(projection.area.width()),
+                                   static_cast<size_t>(projection.area.height()),
+                                   classifierFor(*map, style_.colouring, map->heap().peak(), progress)};
+        addChances(request.classifier, *map, filter, filterAt, progress);
+        addFilter(request.classifier, *map, filter, filterAt);
+        const map::Source source =
+            filter == analysis::BlockFilter{} ? sharpSource(*map, request) : map::Source::Blocks;
         columns_.push_back(
-            {map, box, projection,
-             MapPicture::make(*map, request, sharpSource(*map, request), style_.theme, progress),
+            {map, box, projection, MapPicture::make(*map, request, source, style_.theme, progress),
              Plot::ofResidentSplit(*map, both.across, style_.theme),
-             Plot::ofArenas(*map, both.across, style_.theme), wholeRuns[columns_.size()]});
+             Plot::ofArenas(*map, both.across, style_.theme), wholeRuns[columns_.size()], filterWords});
         if (subjects.size() == 2) {
             const bool isFirst = columns_.size() == 1;
             columns_.back().split.overlay(*subjects[isFirst ? 1 : 0].map,
@@ -89,7 +92,9 @@ void Figure::paintColumn(const Canvas& canvas, const Column& column) const {
     canvas.painter.drawText(
         QPointF(area.left(), 28),
         QFontMetricsF(heading).elidedText(titleOf(*column.map), Qt::ElideMiddle, area.width()));
-    canvas.text({area.left(), 34, area.width(), 16}, factsOf(*column.map), canvas.theme.muted);
+    canvas.text({area.left(), 34, area.width(), 16},
+                (column.filterWords.isEmpty() ? "" : column.filterWords + "  ·  ") + factsOf(*column.map),
+                canvas.theme.muted);
 
     double top = area.bottom() + kRulerHeight;
     canvas.text({column.box.left(), top, kGutter - 22, kLegendLine}, column.picture.legendTitle(),

@@ -18,6 +18,9 @@ struct FigureStyle {
 struct FigureSubject {
     const map::HeapMap* map;
     Viewport view;
+    analysis::BlockFilter filter{};  // its blocks are lit
+    analysis::Instant filterAt{};    // as for map::addFilter
+    QString filterWords{};
 };
 
 class Figure {
@@ -37,6 +40,7 @@ private:
         Plot split;
         Plot arenas;
         WholeRunPlots wholeRun;
+        QString filterWords;
     };
 
     QRectF mapAreaIn(const QRectF& box) const;

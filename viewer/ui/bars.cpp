@@ -114,8 +114,6 @@ private:
 };
 
 QString describeFilter(const Session& session) {
-    const analysis::BlockFilter& filter = session.filter();
-    const analysis::BlockFilter none;
     QStringList parts;
     if (const std::optional<Selection>& selection = session.selection()) {
         const Viewport& area = selection->area;
@@ -126,23 +124,7 @@ QString describeFilter(const Session& session) {
         parts << (isStretch(session, *selection) ? "events " + eventAt(area.from) + " to " + eventAt(area.to)
                                                  : label(range.begin) + " to " + label(range.end));
     }
-    const analysis::Heap& heap = session.map().heap();
-    if (filter.arena)
-        parts << label(describeGroup(heap, groupOf(analysis::Grouping::ByArena, *filter.arena, {})));
-    if (filter.thread)
-        parts << label(describeGroup(heap, groupOf(analysis::Grouping::ByThread, {}, *filter.thread)));
-    if (filter.sizeClass) parts << "size class " + label(*filter.sizeClass);
-    if (filter.site)
-        parts << fittedName(label(session.map().sites().lineOf(*filter.site)), QFontMetricsF(QFont()),
-                            kWidestSite);
-    if (!filter.function.empty()) parts << "through “" + label(filter.function) + "”";
-    if (filter.size != none.size) parts << label(filter.size.least) + " to " + label(filter.size.most);
-    if (filter.age != none.age)
-        parts << "living " + label(filter.age.least) + " to " + label(filter.age.most);
-    if (filter.ageInEvents != none.ageInEvents) {
-        parts << "living " + countLabel(filter.ageInEvents.least) + " to " +
-                     countLabel(filter.ageInEvents.most, "event");
-    }
+    parts << filterWords(session);
     return parts.isEmpty() ? QString() : "Only " + parts.join(" · ");
 }
 
@@ -190,6 +172,30 @@ void addRecording(QStatusBar& bar, Runner& runner) {
 }
 
 }  // namespace
+
+QStringList filterWords(const Session& session) {
+    const analysis::BlockFilter& filter = session.filter();
+    const analysis::BlockFilter none;
+    QStringList parts;
+    const analysis::Heap& heap = session.map().heap();
+    if (filter.arena)
+        parts << label(describeGroup(heap, groupOf(analysis::Grouping::ByArena, *filter.arena, {})));
+    if (filter.thread)
+        parts << label(describeGroup(heap, groupOf(analysis::Grouping::ByThread, {}, *filter.thread)));
+    if (filter.sizeClass) parts << "size class " + label(*filter.sizeClass);
+    if (filter.site)
+        parts << fittedName(label(session.map().sites().lineOf(*filter.site)), QFontMetricsF(QFont()),
+                            kWidestSite);
+    if (!filter.function.empty()) parts << "through “" + label(filter.function) + "”";
+    if (filter.size != none.size) parts << label(filter.size.least) + " to " + label(filter.size.most);
+    if (filter.age != none.age)
+        parts << "living " + label(filter.age.least) + " to " + label(filter.age.most);
+    if (filter.ageInEvents != none.ageInEvents) {
+        parts << "living " + countLabel(filter.ageInEvents.least) + " to " +
+                     countLabel(filter.ageInEvents.most, "event");
+    }
+    return parts;
+}
 
 QWidget* makeNotices(Session& session) {
     return new Notices(session);

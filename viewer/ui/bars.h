@@ -10,6 +10,8 @@ class QWidget;
 
 namespace heapscape::viewer {
 
+// Each condition of the filter, without the selection. A trace must be open.
+QStringList filterWords(const Session& session);
 // What the reader must know about the traces, and the latest failure.
 QWidget* makeNotices(Session& session);
 // Says above the map that it can be clicked, until this user has once selected something. `settings` may be

@@ -5,6 +5,7 @@
 #include "formats/error.h"
 #include "viewer/paint/output.h"
 #include "viewer/paint/web_page.h"
+#include "viewer/ui/bars.h"
 
 namespace heapscape::viewer {
 namespace {
@@ -22,13 +23,22 @@ void Saver::save(What what, const QString& path, std::function<void()> done) {
     std::optional<analysis::Comparison> contest;
     if (replays_.shownRow()) contest = *replays_.contest();
     const FigureStyle style{kPictureSize, session_.theme(), session_.colouring()};
+    std::vector<FigureSubject> subjects;
+    for (size_t trace = 0; trace < session_.traces().size(); ++trace) {
+        FigureSubject subject{session_.traces()[trace].map.get(), session_.view()};
+        // The page's findings and tables are of the whole heap, so its picture is too.
+        if (what == What::Picture && session_.filter() != analysis::BlockFilter{}) {
+            subject.filter = session_.filterFor(trace);
+            subject.filterAt = session_.instant(trace);
+            subject.filterWords = "Lit: " + filterWords(session_).join(" · ");
+        }
+        subjects.push_back(subject);
+    }
     lane_.start([what, file = QFile::encodeName(path).toStdString(), done = std::move(done), contest, style,
-                 traces = session_.traces(), view = session_.view()](Job& job) {
-        std::vector<FigureSubject> subjects;
+                 traces = session_.traces(), subjects](Job& job) {
         for (const Trace& trace : traces) {
             if (std::error_code ignored; std::filesystem::equivalent(trace.source.path, file, ignored))
                 throw Error(file, "that is a trace which is open", "choose another name");
-            subjects.push_back({trace.map.get(), view});
         }
         OutputFile output(file, Overwrite::Yes);
         if (what == What::Replay) {
