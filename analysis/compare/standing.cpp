@@ -73,7 +73,10 @@ std::string describeCause(const Row& winner, const Row& loser, Metric decisive) 
     const SplitParts less = partsOf(winner, decisive);
     const SplitParts more = partsOf(loser, decisive);
     std::multimap<double, size_t, std::greater<>> savings;
-    for (size_t part = 0; part < less.size(); ++part) {
+    // Replays of one trace hold the same data. It differs at their peaks only as those fall at other
+    // instants.
+    const bool holdTheSame = winner.figures.mean(Metric::PeakLive) == loser.figures.mean(Metric::PeakLive);
+    for (size_t part = holdTheSame ? 1 : 0; part < less.size(); ++part) {
         if (less[part] && more[part] > less[part]) savings.emplace(*more[part] - *less[part], part);
     }
     std::vector<std::string> causes;
