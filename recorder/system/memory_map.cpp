@@ -41,15 +41,17 @@ std::optional<MapEntry> parseHeading(std::string_view line) {
     const Address end{numberIn(take(line, ' '), 16)};
     const std::string_view access = take(line, ' ');
     if (access.size() != 4 || end <= begin) return std::nullopt;
-    take(line, ' ');
+    const uint64_t fileOffset = numberIn(take(line, ' '), 16);
     const DeviceId device = deviceIn(take(line, ' '), 16);
-    take(line, ' ');
+    const uint64_t inode = numberIn(take(line, ' '), 10);
     return MapEntry{.range = {begin, end},
                     .readable = access[0] == 'r',
                     .writable = access[1] == 'w',
                     .executable = access[2] == 'x',
                     .isPrivate = access[3] == 'p',
                     .device = device,
+                    .inode = inode,
+                    .fileOffset = fileOffset,
                     .name = withoutIndent(line)};
 }
 
@@ -64,6 +66,7 @@ void addFigure(std::string_view line, MapEntry& entry) {
     if (label == "Anonymous") entry.anonymous = amount();
     if (label == "LazyFree") entry.lazilyFreed = amount();
     if (label == "AnonHugePages") entry.huge = amount();
+    if (label == "VmFlags") entry.flags = line;
 }
 
 // Anonymous shared memory, memfds and System V memory all live on one tmpfs that is mounted nowhere.

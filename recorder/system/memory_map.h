@@ -18,7 +18,9 @@ struct MapEntry {
     bool executable = false;
     bool isPrivate = false;
     DeviceId device = DeviceId::None;  // of its file; shared memory always has one
-    std::string_view name{};           // points into the text that was parsed
+    uint64_t inode = 0;
+    uint64_t fileOffset = 0;
+    std::string_view name{};  // points into the text that was parsed
 
     // From smaps alone.
     Bytes resident{};
@@ -28,6 +30,7 @@ struct MapEntry {
     Bytes anonymous{};
     Bytes lazilyFreed{};
     Bytes huge{};
+    std::string_view flags{};  // two letters each, such as "dc" for a mapping that a fork leaves out
 };
 
 // In order of address. The list can change while it is read, so an entry that overlaps the last is left out.

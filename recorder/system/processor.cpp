@@ -1,0 +1,215 @@
+#include "recorder/system/processor.h"
+
+#include <cpuid.h>
+#include <elf.h>
+#include <linux/audit.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+namespace heapscape::recorder {
+namespace {
+
+// From the kernel's <linux/errno.h>, which programs never see.
+constexpr long kRestartIfAsked = -512;
+constexpr long kRestartFromBlock = -516;
+
+// Places in the XSAVE area.
+constexpr size_t kVectorRegistersAt = 160;
+constexpr size_t kVectorRegistersEnd = 416;
+constexpr size_t kSoftwareBytesAt = 464;
+constexpr size_t kFeaturesInUseAt = 512;
+constexpr size_t kHeaderEnd = 576;
+constexpr unsigned kTileData = 18;
+
+template <typename Plain>
+Plain plainAt(std::span<const std::byte> bytes, size_t offset) {
+    Plain value{};
+    std::memcpy(&value, bytes.data() + offset, sizeof value);
+    return value;
+}
+
+size_t sizeOfFeatures(uint64_t features) {
+    size_t end = kHeaderEnd;
+    for (unsigned feature = 2; feature < 64; ++feature) {
+        unsigned size = 0;
+        unsigned offset = 0;
+        unsigned unused = 0;
+        if ((features >> feature & 1) != 0 &&
+            __get_cpuid_count(0xd, feature, &size, &offset, &unused, &unused) != 0)
+            end = std::max<size_t>(end, offset + size);
+    }
+    return end;
+}
+
+// A signal frame has the same area as ptrace, with marks at both ends. Its size leaves out the tile registers
+// unless the thread has ever used those, which cannot be seen, so the last mark is put in both places.
+std::vector<std::byte> asInSignalFrame(std::span<const std::byte> state) {
+    std::vector<std::byte> area(state.begin(), state.end());
+    if (state.size() < kHeaderEnd) return area;
+    const uint64_t unusedTiles = ~plainAt<uint64_t>(state, kFeaturesInUseAt) & uint64_t{1} << kTileData;
+    const uint64_t features = plainAt<uint64_t>(state, kSoftwareBytesAt) & ~unusedTiles;
+    const auto size = static_cast<uint32_t>(std::min(sizeOfFeatures(features), state.size()));
+    const uint32_t lastMark = FP_XSTATE_MAGIC2;
+    const _fpx_sw_bytes marks{FP_XSTATE_MAGIC1, size + uint32_t{sizeof lastMark}, features, size, {}};
+    area.resize(state.size() + sizeof lastMark);
+    std::memcpy(&area[kSoftwareBytesAt], &marks, sizeof marks);
+    for (const size_t end : {size_t{size}, state.size()}) std::memcpy(&area[end], &lastMark, sizeof lastMark);
+    return area;
+}
+
+// What the kernel would do on the way out, had the thread not been diverted.
+user_regs_struct afterRestart(const Registers& registers) {
+    user_regs_struct it = registers.general();
+    if (!registers.systemCall()) return it;
+    if (registers.result() <= kRestartIfAsked && registers.result() >= kRestartUnlessHandled) {
+        it.rax = it.orig_rax;
+        it.rip -= raw(kCallInstructionLength);
+    } else if (registers.result() == kRestartFromBlock) {
+        it.rax = static_cast<uint64_t>(-EINTR);  // the return from a handler forgets the time that was left
+    }
+    return it;
+}
+
+}  // namespace
+
+std::optional<Registers> Registers::of(int64_t thread) {
+    Registers registers;
+    iovec into{&registers.general_, sizeof registers.general_};
+    if (ptrace(PTRACE_GETREGSET, static_cast<pid_t>(thread), NT_PRSTATUS, &into) != 0 ||
+        into.iov_len != sizeof registers.general_)
+        return std::nullopt;
+    return registers;
+}
+
+bool Registers::applyTo(int64_t thread) const {
+    user_regs_struct copy = general_;
+    iovec from{&copy, sizeof copy};
+    return ptrace(PTRACE_SETREGSET, static_cast<pid_t>(thread), NT_PRSTATUS, &from) == 0;
+}
+
+Address Registers::instructionPointer() const {
+    return Address{general_.rip};
+}
+Address Registers::stackPointer() const {
+    return Address{general_.rsp};
+}
+Address Registers::threadPointer() const {
+    return Address{general_.fs_base};
+}
+void Registers::setInstructionPointer(Address address) {
+    general_.rip = raw(address);
+}
+long Registers::result() const {
+    return static_cast<long>(general_.rax);
+}
+void Registers::setResult(long result) {
+    general_.rax = static_cast<uint64_t>(result);
+}
+
+std::vector<uint64_t> Registers::words() const {
+    std::vector<uint64_t> words(sizeof general_ / sizeof(uint64_t));
+    std::memcpy(words.data(), &general_, sizeof general_);
+    return words;
+}
+
+std::optional<long> Registers::systemCall() const {
+    const auto number = static_cast<long>(general_.orig_rax);
+    return number < 0 ? std::nullopt : std::optional(number);
+}
+
+void Registers::prepare(const SystemCall& call, Address instruction, Address stack) {
+    general_.rip = raw(instruction);
+    general_.rsp = raw(stack);
+    general_.rax = static_cast<uint64_t>(call.number);
+    general_.orig_rax = UINT64_MAX;
+    general_.rdi = call.arguments[0];
+    general_.rsi = call.arguments[1];
+    general_.rdx = call.arguments[2];
+    general_.r10 = call.arguments[3];
+    general_.r8 = call.arguments[4];
+    general_.r9 = call.arguments[5];
+}
+
+std::vector<std::byte> extendedStateOf(int64_t thread) {
+    std::vector<std::byte> state(32 << 10);
+    for (const int kind : {NT_X86_XSTATE, NT_PRFPREG}) {
+        iovec into{state.data(), state.size()};
+        if (ptrace(PTRACE_GETREGSET, static_cast<pid_t>(thread), kind, &into) == 0)
+            return {state.begin(), state.begin() + static_cast<ptrdiff_t>(into.iov_len)};
+    }
+    return {};
+}
+
+std::vector<uint64_t> vectorWordsIn(std::span<const std::byte> extendedState) {
+    std::vector<uint64_t> words;
+    for (size_t at = kVectorRegistersAt; at + sizeof(uint64_t) <= extendedState.size();
+         at += sizeof(uint64_t)) {
+        const auto word = plainAt<uint64_t>(extendedState, at);
+        if (word != 0 && (at < kVectorRegistersEnd || at >= kHeaderEnd)) words.push_back(word);
+    }
+    return words;
+}
+
+uint32_t auditArchitecture() {
+    return AUDIT_ARCH_X86_64;
+}
+
+std::string_view callAndReturnCode() {
+    return "\x0f\x05\xc3";
+}
+
+std::string_view signalReturnCode() {
+    return {"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9};
+}
+
+ReturnFrame returnFrame(Address top, Address signalReturn, const Registers& registers,
+                        std::span<const std::byte> extendedState, uint64_t signalMask) {
+    constexpr unsigned long kHasExtendedStateAndStackSegment = 7;
+    constexpr int kInvalidStackFlags = 0x7fff;  // so that the thread keeps its alternate signal stack
+    const std::vector<std::byte> area = asInSignalFrame(extendedState);
+    const Address areaAt{(raw(top) - area.size()) & ~uint64_t{63}};
+    const Address contextAt{(raw(areaAt) - sizeof(ucontext_t)) & ~uint64_t{15}};
+
+    const user_regs_struct it = afterRestart(registers);
+    // In the order of REG_R8 to REG_CSGSFS.
+    const uint64_t general[] = {it.r8,
+                                it.r9,
+                                it.r10,
+                                it.r11,
+                                it.r12,
+                                it.r13,
+                                it.r14,
+                                it.r15,
+                                it.rdi,
+                                it.rsi,
+                                it.rbp,
+                                it.rbx,
+                                it.rdx,
+                                it.rax,
+                                it.rcx,
+                                it.rsp,
+                                it.rip,
+                                it.eflags,
+                                it.cs | it.ss << 48};
+    ucontext_t context{};
+    context.uc_flags = kHasExtendedStateAndStackSegment;
+    context.uc_stack.ss_flags = kInvalidStackFlags;
+    std::memcpy(context.uc_mcontext.gregs, general, sizeof general);
+    context.uc_mcontext.fpregs = area.empty() ? nullptr : reinterpret_cast<fpregset_t>(raw(areaAt));
+    std::memcpy(&context.uc_sigmask, &signalMask, sizeof signalMask);
+
+    ReturnFrame frame{contextAt - Bytes{sizeof signalReturn}, {}};
+    frame.bytes.resize(raw(areaAt - frame.begin));
+    std::memcpy(frame.bytes.data(), &signalReturn, sizeof signalReturn);
+    std::memcpy(frame.bytes.data() + sizeof signalReturn, &context, sizeof context);
+    frame.bytes.insert(frame.bytes.end(), area.begin(), area.end());
+    return frame;
+}
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,136 @@
+#include "recorder/system/stopped_process.h"
+
+#include <fmt/format.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+namespace heapscape::recorder {
+namespace {
+
+// Most interrupted calls are restarted by the kernel, but epoll_wait() and others with a time limit fail.
+// Made again, they wait their whole time anew. close() has had its effect, and must not be repeated.
+void restartIfInterrupted(StoppedThread& thread) {
+    const std::optional<long> call = thread.registers.systemCall();
+    if (!call || *call == SYS_close || thread.registers.result() != -EINTR) return;
+    thread.registers.setResult(kRestartUnlessHandled);
+    thread.registers.applyTo(thread.id);
+}
+
+}  // namespace
+
+StoppedProcess::StoppedProcess(const ProcessFolder& process, Nanoseconds patience,
+                               std::optional<int64_t> only)
+    : process_(process), memory_(openMemory(process, O_RDWR)) {
+    // Ctrl+Z would freeze the process along with us.
+    struct sigaction ignore {};
+    ignore.sa_handler = SIG_IGN;
+    sigaction(SIGTSTP, &ignore, &onSuspend_);
+    tracer_->run([&] {
+        stoppedAt_ = std::chrono::steady_clock::now();
+        const Deadline deadline = stoppedAt_ + std::chrono::nanoseconds(raw(patience));
+        std::vector<int64_t> seen;
+        std::exception_ptr failure;
+        // A thread may start another until it has stopped.
+        for (bool foundNew = true; foundNew && !failure;) {
+            const size_t known = seen.size();
+            const auto attempt = [&](const auto& step) {
+                try {
+                    step();
+                } catch (const Error&) {
+                    if (!failure) failure = std::current_exception();
+                }
+            };
+            std::vector<int64_t> interrupted;
+            attempt([&] { interrupted = interruptNewThreads(seen, only); });
+            // Even after a failure, since each of them may have a call to restart.
+            for (const int64_t thread : interrupted) attempt([&] { awaitThread(thread, deadline); });
+            foundNew = seen.size() > known;
+        }
+        if (!failure && !threads_.empty()) return;
+        resume();
+        if (failure) std::rethrow_exception(failure);
+        throw Refusal(process_.subject(), "it has exited", "give a process that runs");
+    });
+}
+
+StoppedProcess::~StoppedProcess() {
+    resume();
+}
+
+// Seizing alone does not disturb a thread, so none is interrupted unless all can be had.
+std::vector<int64_t> StoppedProcess::interruptNewThreads(std::vector<int64_t>& seen,
+                                                         std::optional<int64_t> only) {
+    std::vector<int64_t> seized;
+    const std::vector<int64_t> earlier = seen;
+    for (const int64_t thread : process_.threads()) {
+        if (thread != only.value_or(thread) || std::ranges::binary_search(earlier, thread)) continue;
+        seen.push_back(thread);
+        if (ptrace(PTRACE_SEIZE, static_cast<pid_t>(thread), 0, PTRACE_O_TRACESYSGOOD) == 0) {
+            seized.push_back(thread);
+        } else if (errno != ESRCH) {
+            // An exiting thread is refused too. Its status has no memory.
+            AccessFacts facts = AccessFacts::of(process_);
+            facts.theirStatus = process_.threadText(thread, "status");
+            if (!statusField(facts.theirStatus, "VmSize").empty())
+                throw explainRefusal(process_.subject(), facts);
+        }
+    }
+    std::ranges::sort(seen);
+    if (earlier.empty()) stoppedAt_ = std::chrono::steady_clock::now();
+    for (const int64_t thread : seized) ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0);
+    return seized;
+}
+
+void StoppedProcess::awaitThread(int64_t thread, Deadline deadline) {
+    const auto id = static_cast<pid_t>(thread);
+    std::optional<TraceeStop> stop = awaitStop(thread, deadline);
+    // A signal came first. It is delivered, and the thread stops at the start of its handler.
+    for (; stop && stop->kind == TraceeStop::Kind::Signal; stop = awaitStop(thread, deadline)) {
+        if (const std::optional<Registers> registers = Registers::of(thread)) {
+            StoppedThread passing{thread, *registers};
+            restartIfInterrupted(passing);  // a traced thread wakes even for a signal that it ignores
+        }
+        ptrace(PTRACE_INTERRUPT, id, 0, 0);
+        ptrace(PTRACE_CONT, id, 0, stop->signal);
+    }
+    if (!stop) {
+        const std::string state = statusField(process_.threadText(thread, "status"), "State");
+        if (state.empty() || state[0] == 'Z') return;
+        throw StopTimedOut(process_.subject(),
+                           fmt::format("thread {} did not stop in time; its state is {}", thread, state),
+                           "try again, or allow a longer pause");
+    }
+    if (stop->kind == TraceeStop::Kind::Gone) return;
+    isSuspended_ = isSuspended_ || stop->signal != SIGTRAP;
+    if (const std::optional<Registers> registers = Registers::of(thread)) {
+        restartIfInterrupted(threads_.emplace_back(StoppedThread{thread, *registers}));
+    } else if (ptrace(PTRACE_DETACH, id, 0, 0) == 0) {
+        throw Refusal(process_.subject(), "it is a 32-bit program",
+                      "only 64-bit programs can be looked into");
+    }
+}
+
+void StoppedProcess::setRegisters(int64_t thread, const Registers& registers) {
+    std::ranges::find(threads_, thread, &StoppedThread::id)->registers = registers;
+    tracer_->run([&] { registers.applyTo(thread); });
+}
+
+Nanoseconds StoppedProcess::pause() const {
+    const std::chrono::nanoseconds length =
+        resumedAt_.value_or(std::chrono::steady_clock::now()) - stoppedAt_;
+    return Nanoseconds{static_cast<uint64_t>(length.count())};
+}
+
+void StoppedProcess::resume() {
+    if (resumedAt_) return;
+    tracer_->run([&] {
+        for (const StoppedThread& thread : threads_)
+            ptrace(PTRACE_DETACH, static_cast<pid_t>(thread.id), 0, 0);
+        resumedAt_ = std::chrono::steady_clock::now();
+    });
+    sigaction(SIGTSTP, &onSuspend_, nullptr);
+}
+
+}  // namespace heapscape::recorder

@@ -1,0 +1,62 @@
+// A process whose threads stand still, from the constructor until resume() or the destructor.
+//
+// The process cannot tell: a system call that the stop broke off is made again, and no signal is sent or
+// lost. If we die, the kernel lets it go on. PTRACE_O_EXITKILL is never set on it.
+#pragma once
+
+#include <csignal>
+
+#include "recorder/system/access.h"
+#include "recorder/system/processor.h"
+#include "recorder/system/tracer.h"
+
+namespace heapscape::recorder {
+
+struct StoppedThread {
+    int64_t id = 0;
+    Registers registers;
+};
+
+// Some thread did not stop in the time given. The process runs on.
+class StopTimedOut : public Error {
+public:
+    using Error::Error;
+};
+
+class StoppedProcess {
+public:
+    // Throws Refusal or StopTimedOut. With `only`, the other threads run on.
+    StoppedProcess(const ProcessFolder& process, Nanoseconds patience, std::optional<int64_t> only = {});
+    ~StoppedProcess();
+    StoppedProcess(const StoppedProcess&) = delete;
+    StoppedProcess& operator=(const StoppedProcess&) = delete;
+
+    const ProcessFolder& process() const { return process_; }
+    const Descriptor& memory() const { return memory_; }  // for reading and writing
+    const std::vector<StoppedThread>& threads() const { return threads_; }
+    // By SIGSTOP or the like. It stays so afterwards.
+    bool isSuspended() const { return isSuspended_; }
+    // Every ptrace request must be made through this.
+    const std::shared_ptr<Tracer>& tracer() const { return tracer_; }
+
+    void setRegisters(int64_t thread, const Registers& registers);
+
+    // Since the first thread was told to stop, and until the last was let go.
+    Nanoseconds pause() const;
+    void resume();
+
+private:
+    std::vector<int64_t> interruptNewThreads(std::vector<int64_t>& seen, std::optional<int64_t> only);
+    void awaitThread(int64_t thread, Deadline deadline);
+
+    const ProcessFolder& process_;
+    Descriptor memory_;
+    std::shared_ptr<Tracer> tracer_ = std::make_shared<Tracer>();
+    std::vector<StoppedThread> threads_;
+    bool isSuspended_ = false;
+    Deadline stoppedAt_;
+    std::optional<Deadline> resumedAt_;
+    struct sigaction onSuspend_ {};
+};
+
+}  // namespace heapscape::recorder
