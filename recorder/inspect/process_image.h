@@ -46,6 +46,7 @@ struct ImageFacts {
     // mapping reads as zeros, and the rest of a file's mapping as the file.
     std::vector<AddressRange> written{};
     PageSample pages{};
+    std::vector<std::string> warnings{};  // sentences on what the image cannot tell
 };
 
 class ProcessImage {

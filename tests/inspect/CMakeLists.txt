@@ -1,0 +1,3 @@
+add_subdirectory(programs)
+heapscape_tests(inspect_tests heapscape_recorder nlohmann_json::nlohmann_json)
+add_dependencies(inspect_tests heapscape inspected_programs)
