@@ -5,8 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/explain/fail_condition.h"
+#include "analysis/heap/sampling.h"
+#include "cli/report.h"
 #include "cli/subcommands.h"
-#include "cli/trace_options.h"
 #include "formats/error.h"
 #include "formats/text.h"
 
@@ -25,13 +26,10 @@ const std::map<std::string, Measure> kMeasures = {
     {"short-lived", Measure::ShortLived},
 };
 
-struct ReportArguments {
+struct ReportArguments : ReportForm {
     std::string file;
     TraceOptions trace;
-    bool json = false;
-    bool sizeClasses = false;
     bool layout = false;
-    std::string top;
     std::string by;
     std::string from;
     std::string thread;
@@ -39,7 +37,6 @@ struct ReportArguments {
     std::string size;
     std::string age;
     std::string function;
-    std::vector<std::string> conditions;
 };
 
 // "A..B", "A..", "..B", or "A" alone for exactly that. None if `parse` refuses an end.
@@ -108,6 +105,11 @@ BlockFilter filterFrom(const ReportArguments& options, const Heap& heap) {
 }
 
 std::optional<Question> questionFrom(const ReportArguments& options, const Heap& heap, Instant at) {
+    const bool asksOfPast = !(options.age + options.thread).empty() ||
+                            (!options.by.empty() && options.by != "live" && options.by != "pinned");
+    if (heap.isInspection() && asksOfPast)
+        throw lacksHistory(heap.reader(),
+                           "so knows no block's age or thread, and ranks only by live or pinned");
     Question question{kMeasures.at(options.by.empty() ? "live" : options.by), std::nullopt, at,
                       filterFrom(options, heap)};
     if (!options.from.empty()) question.from = heap.resolve(options.from);
@@ -172,9 +174,8 @@ int reportOn(const ReportArguments& options, const Heap& heap, const std::vector
     return statusOf(conditions, assembleReport(sites, request, progress), options.trace);
 }
 
-int report(const ReportArguments& options) {
+int report(const ReportArguments& options, TerminalProgress& progress) {
     const std::vector<FailCondition> conditions(options.conditions.begin(), options.conditions.end());
-    TerminalProgress progress;
     const TraceOptions& trace = options.trace;
     const bool isChosen =
         trace.tree || !(trace.pid + trace.image + trace.pool + trace.at + options.by).empty();
@@ -182,6 +183,29 @@ int report(const ReportArguments& options) {
 }
 
 }  // namespace
+
+void ReportForm::declare(Command& command) {
+    command.repeatedOption(
+        "--fail-if", "CONDITION", conditions,
+        "Exit with 3 if it holds, or with 5 if the trace cannot tell: 'verdict != healthy', "
+        "'cause = CAUSE', 'CAUSE > SIZE', 'growing', or a key of --json and its limit");
+    command.flag("--json", json, "Print JSON instead of text");
+    command.option("--top", "N", top, "The most rows in each list");
+    command.flag("--size-classes", sizeClasses, "List each arena's size classes");
+}
+
+void ReportForm::check() const {
+    const std::vector<FailCondition> parsed(conditions.begin(), conditions.end());
+    if (!top.empty()) countOption("--top", top);
+}
+
+int printReport(const std::string& file, const ReportForm& form, TerminalProgress& progress) {
+    ReportArguments options;
+    static_cast<ReportForm&>(options) = form;
+    options.file = file;
+    options.trace.at.clear();
+    return report(options, progress);
+}
 
 void declareReport(Command& command) {
     const auto options = std::make_shared<ReportArguments>();
@@ -196,13 +220,7 @@ void declareReport(Command& command) {
     options->trace.declareInstant(command);
     options->trace.declareProcess(command);
     options->trace.declareTree(command, "Rank sites over all processes");
-    command.repeatedOption(
-        "--fail-if", "CONDITION", options->conditions,
-        "Exit with 3 if it holds, or with 5 if the trace cannot tell: 'verdict != healthy', "
-        "'cause = CAUSE', 'CAUSE > SIZE', 'growing', or a key of --json and its limit");
-    command.flag("--json", options->json, "Print JSON instead of text");
-    command.option("--top", "N", options->top, "The most rows in each list");
-    command.flag("--size-classes", options->sizeClasses, "List each arena's size classes");
+    options->declare(command);
     command.flag("--layout", options->layout, "Measure how far apart each site's consecutive blocks lie");
     options->trace.declareSites(command);
     std::vector<std::string> measures;
@@ -219,7 +237,10 @@ void declareReport(Command& command) {
                    "Only blocks of these ages, in time (10s..) or in events");
     command.option("--function", "TEXT", options->function,
                    "Only blocks with a function on their stack whose name contains TEXT");
-    command.action([options] { return report(*options); });
+    command.action([options] {
+        TerminalProgress progress;
+        return report(*options, progress);
+    });
 }
 
 }  // namespace heapscape::cli

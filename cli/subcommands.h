@@ -5,6 +5,7 @@
 
 namespace heapscape::cli {
 
+void declareInspect(Command& command);
 void declareRecord(Command& command);
 void declareStart(Command& command);
 void declareStop(Command& command);
@@ -24,11 +25,12 @@ void declareSql(Command& command);
 // In the order of --help.
 inline std::vector<Command> subcommands() {
     constexpr std::pair<const char*, void (*)(Command&)> kAll[] = {
-        {"record", declareRecord},     {"start", declareStart},         {"stop", declareStop},
-        {"snapshot", declareSnapshot}, {"symbolize", declareSymbolize}, {"report", declareReport},
-        {"graph", declareGraph},       {"view", declareView},           {"replay", declareReplay},
-        {"diff", declareDiff},         {"advise", declareAdvise},       {"check", declareCheck},
-        {"import", declareImport},     {"export", declareExport},       {"sql", declareSql},
+        {"inspect", declareInspect}, {"record", declareRecord},     {"start", declareStart},
+        {"stop", declareStop},       {"snapshot", declareSnapshot}, {"symbolize", declareSymbolize},
+        {"report", declareReport},   {"graph", declareGraph},       {"view", declareView},
+        {"replay", declareReplay},   {"diff", declareDiff},         {"advise", declareAdvise},
+        {"check", declareCheck},     {"import", declareImport},     {"export", declareExport},
+        {"sql", declareSql},
     };
     std::vector<Command> commands;
     for (const auto& [name, declare] : kAll) declare(commands.emplace_back(name));

@@ -10,7 +10,8 @@
 namespace heapscape::property {
 
 // Of the trace.
-constexpr const char* kOrigin = "origin";  // "record", "replay", or "import " and the format's name
+constexpr const char* kOrigin =
+    "origin";  // "record", "inspect", "replay", or "import " and the format's name
 constexpr const char* kWriterVersion = "writer_version";
 constexpr const char* kStartedAt = "started_at";  // Unix time, in nanoseconds, of the trace's time 0
 constexpr const char* kHost = "host";
@@ -58,6 +59,18 @@ constexpr const char* kSampleBias = "sample_bias";
 // Present if only one region in so many was recorded; see region_sample.h.
 constexpr const char* kRegions = "regions";
 constexpr const char* kRegionSeed = "region_seed";
+// Of a stream that was inspected, not recorded: how many times. Its baseline is the first inspection, and its
+// events are the differences between one and the next, not the program's calls.
+constexpr const char* kInspections = "inspections";
+constexpr const char* kPause = "pause_ns";                  // the longest for which the process stood still
+constexpr const char* kInspectedBy = "inspected_by";        // "a clone", "a copy…" or "a core file"
+constexpr const char* kWhyNoBlocks = "why_no_blocks";       // sentences, if only its mappings are known
+constexpr const char* kCachedBytes = "cached_bytes";        // freed, but in the allocator's caches
+constexpr const char* kMovedThreshold = "moved_threshold";  // glibc's for mmap, if it has raised it by itself
+
+inline bool isInspection(const StreamInfo& stream) {
+    return stream.properties.contains(kInspections);
+}
 
 std::optional<std::string_view> text(const Properties& properties, std::string_view key);
 std::optional<uint64_t> number(const Properties& properties, std::string_view key);

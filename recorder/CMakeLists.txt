@@ -31,7 +31,7 @@ target_link_libraries(heapscape_recorder_symbols
     PUBLIC PkgConfig::libdw PRIVATE PkgConfig::libunwind)
 target_link_libraries(heapscape_recorder_collector PRIVATE heapscape_analysis_history)
 target_link_libraries(heapscape_recorder_launch PRIVATE ${CMAKE_DL_LIBS})
-target_link_libraries(heapscape_recorder_inspect PRIVATE heapscape_analysis_base)
+target_link_libraries(heapscape_recorder_inspect PRIVATE heapscape_analysis_state)
 add_dependencies(heapscape_recorder_launch heapscape-shim)
 add_library(heapscape_recorder ALIAS heapscape_recorder_inspect)
 

@@ -156,11 +156,24 @@ Contents contentsOf(const Copy& copy, const Sites& sites, const Progress& progre
     Contents contents;
     const RegionSample regions = (other ? *other : sites.heap()).summary().sample;
     CostTable inherited(*copy.worker);
+    // An inspection has not seen the fork, and goes by whether the parent has the same block.
+    std::shared_ptr<const Census> parents;
+    if (sites.heap().isInspection()) {
+        const Heap parent = openBeside(sites.heap(), copy.worker->parent, progress);
+        parents = parent.census(parent.atTime(copy.sample.time), progress);
+    }
+    const auto isInherited = [&](const LiveBlock& block) {
+        if (!parents) return block.inherited;
+        const auto same = std::ranges::lower_bound(parents->blocks, block.address, {}, &LiveBlock::address);
+        return same != parents->blocks.end() && same->range() == block.range();
+    };
     for (const LiveBlock& block : census->blocks) {
         const Bytes bytes = bytesWithin(copy.pages, block.range());
-        if (!block.inherited)
+        if (bytes == Bytes{}) continue;
+        if (!isInherited(block))
             contents.reused += Bytes{raw(bytes) * regions.weightOf(block.address, block.size)};
-        if (block.inherited && bytes != Bytes{}) inherited.add(block, static_cast<double>(raw(bytes)));
+        else
+            inherited.add(block, static_cast<double>(raw(bytes)));
     }
     if (census->residency) {
         for (const IdleSpan& span : census->residency->idle)

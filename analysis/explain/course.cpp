@@ -35,6 +35,11 @@ void fillIn(Course& course, const LivePoint& next, std::span<const KernelPoint> 
 }  // namespace
 
 Course liveCourse(const Heap& heap, Instant until) {
+    if (heap.isInspection()) {
+        Course course =
+            sampledCourse(heap, until, Spacing::Samples, [](const SplitPoint& point) { return point.live; });
+        if (!course.empty()) return course;
+    }
     return {heap.timeline().live.data(), &heap.timeline().pointBefore(until.event) + 1};
 }
 

@@ -73,14 +73,15 @@ Report assembleReport(const Sites& sites, const ReportRequest& request, const Pr
     if (request.whole || !question) {
         report.verdict = judge(sites, request.at, progress);
         listSites(report);
+        report.gains = kindsThatGrew(sites, *report.census, report.top, progress);
         report.history = HistoryReport(sites, *report.census, report.top);
     }
     report.tree = surveyTree(
         sites, {request.whole || !question ? &report.verdict : nullptr, request.at, report.top}, progress);
-    if (heap.summary().sample.isWhole()) {
-        report.sharedCacheLines = sharedCacheLines(report.census->blocks);
-    } else {
+    if (!heap.summary().sample.isWhole()) {
         report.peakLiveMargin = heap.census(heap.summary().peakLiveAt, progress)->liveMargin;
+    } else if (!heap.isInspection()) {
+        report.sharedCacheLines = sharedCacheLines(report.census->blocks);
     }
     if (question) report.ranking = rankingFor(report, request, progress);
     if (request.heaps != nullptr && question && question->measure == Measure::Live) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/explain/history_report.h"
+#include "analysis/explain/inspection_report.h"
 #include "analysis/explain/tree.h"
 #include "analysis/explain/tree_heaps.h"
 #include "analysis/explain/verdict.h"
@@ -50,6 +51,7 @@ struct Report {
     std::optional<LocalityTable> locality{};
     Tree tree{};
     HistoryReport history{};
+    std::optional<std::vector<KindGain>> gains{};  // of an inspection that is not the first
     bool showSizeClasses = false;
     size_t top = 0;  // how many rows a list may have
 

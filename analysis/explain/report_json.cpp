@@ -346,6 +346,7 @@ std::string reportJson(const Report& report) {
     addHistory(report.sites, report.history, json);
     addSample(report, json);
     addTree(report.tree, json);
+    addInspection(report, json);
     return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 

@@ -29,6 +29,10 @@ std::string describeLive(const Census& census) {
                        census.liveMargin == Bytes{} ? "" : "~", counted(census.liveBlocks, "block"));
 }
 
+const char* sitesOrKinds(const Heap& heap) {
+    return heap.isInspection() ? "Kinds of block" : "Sites";
+}
+
 void printSample(TextPage& page, RegionSample sample) {
     if (const std::optional<std::string> sentences = describeSample(sample))
         page.paragraph(*sentences + " ± gives a 95% margin.", "").print("\n");
@@ -64,6 +68,7 @@ void printRun(TextPage& page, const Report& report) {
     const std::string& allocator = heap.stream().allocator;
     page.print("{}{}\n", describeStream(heap.reader(), heap.stream().id),
                allocator.empty() ? "" : " on " + printable(allocator));
+    if (heap.isInspection()) return printInspections(page, report);
     std::vector<TextRow> rows = {
         {heap.unreadableEvents() != 0 ? "readable"
          : summary.sample.isWhole()   ? "in all"
@@ -91,12 +96,14 @@ void printRun(TextPage& page, const Report& report) {
 void printInstant(TextPage& page, const Report& report) {
     const Heap& heap = report.heap();
     const Census& census = *report.census;
-    const char* meaning = report.precedesShutdown           ? ", before the program shut down"
-                          : census.at != heap.summary().end ? ""
-                          : heap.unreadableEvents() != 0    ? ", where the damage begins"
-                                                            : ", the end";
+    const char* meaning = report.precedesShutdown ? ", before the program shut down"
+                          : census.at != heap.summary().end || heap.isInspection() ? ""
+                          : heap.unreadableEvents() != 0 ? ", where the damage begins"
+                                                         : ", the end";
     page.print("\nAt {}{}: {}{}\n", describeInstant(heap, census.at), meaning, describeLive(census),
-               heap.summary().knowsUsable ? " (" + formatBytes(census.usable) + " usable)" : "");
+               heap.summary().knowsUsable && !heap.isInspection()
+                   ? " (" + formatBytes(census.usable) + " usable)"
+                   : "");
 }
 
 void printSampleInstant(TextPage& page, const Report& report) {
@@ -177,7 +184,8 @@ void printPinning(TextPage& page, const Report& report) {
     if (report.pinning.empty() || report.pinning.front().site.frame == FrameId::None) return;
     const ResidentSplit& split = report.measured->residency.value().point.split;
     if (raw(split.holes) < raw(split.total) / 20) return;  // `--by pinned` still lists them
-    page.print("\nSites that pin holes (their blocks keep nearly empty pages resident)\n");
+    page.print("\n{} that pin holes (their blocks keep nearly empty pages resident)\n",
+               sitesOrKinds(report.heap()));
     std::vector<TextRow> rows = {{"pinned", "live", "age", "blocks of", "lie among", "site"}};
     for (const PinningSite& site : report.pinning) {
         if (raw(site.pinned) < raw(report.pinning.front().pinned) / 100) break;
@@ -190,12 +198,18 @@ void printPinning(TextPage& page, const Report& report) {
              describeSiteWithCallers(report.sites, site.site, site.heaviest)});
     }
     tellNamesakesApart(report.sites, report.pinning, rows);
-    page.columns("rrrlll", rows);
+    if (!report.heap().isInspection()) {
+        page.columns("rrrlll", rows);
+        return;
+    }
+    rows[0].back() = "kind";
+    for (TextRow& row : rows) row = {row[0], row[1], row[3], row[5]};
+    page.columns("rrll", rows);
 }
 
 std::vector<TextRow> siteRows(const Sites& sites, const std::string& heading,
                               const std::vector<SiteCost>& ranked) {
-    std::vector<TextRow> rows = {{heading, "blocks", "site"}};
+    std::vector<TextRow> rows = {{heading, "blocks", sites.heap().isInspection() ? "kind" : "site"}};
     for (const SiteCost& each : ranked) {
         rows.push_back({estimate(wholeBytes(each.cost.bytes), each.estimated, wholeBytes(each.margin)),
                         formatCount(wholeBlocks(each.cost)),
@@ -275,6 +289,8 @@ void printGroups(TextPage& page, const Report& report) {
                                : "exited"});
         if (report.showSizeClasses) addSizeClasses(heap, *group, rows);
     }
+    constexpr size_t kColumnsWithoutHistory = 5;
+    for (TextRow& row : rows) row.resize(heap.isInspection() ? kColumnsWithoutHistory : row.size());
     page.print("\n{}\n", groupHeading(heap));
     page.columns("lrrrrrrrrl", rows);
     if (shown < groups.size()) page.print("  and {} more; --top shows them\n", groups.size() - shown);
@@ -334,6 +350,7 @@ void printRanking(TextPage& page, const Report& report, const Report::Ranking& r
             "margins.");
     }
     printHistogram(page, "size from", answer.sizes, [](uint64_t size) { return formatBytes(Bytes{size}); });
+    if (heap.isInspection()) return;
     if (report.heap().hasClock()) {
         printHistogram(page, "age from", answer.ages,
                        [](uint64_t age) { return formatDuration(Nanoseconds{age}); });
@@ -352,7 +369,8 @@ void printLargest(TextPage& page, const Report& report) {
     for (const BlockSite& site : report.largest) ranked.push_back(site.live);
     if (namesAnySite(ranked)) {
         const bool isMeasured = report.largest.front().resident.has_value();
-        page.print("\nSites with the most {} bytes\n", isMeasured ? "resident" : "live");
+        page.print("\n{} with the most {} bytes\n", sitesOrKinds(report.heap()),
+                   isMeasured ? "resident" : "live");
         std::vector<TextRow> rows = siteRows(report.sites, "live", ranked);
         for (size_t i = 0; isMeasured && i < rows.size(); ++i) {
             rows[i].insert(rows[i].begin(), i == 0 ? "resident" : orDash(report.largest[i - 1].resident));
@@ -363,14 +381,15 @@ void printLargest(TextPage& page, const Report& report) {
         page.columns(isMeasured ? "rrrl" : "rrl", rows);
     }
     printEstimateKey(page, report.heap(), ranked, report.pinning);
-    if (report.verdict.onNames || !namesAnySite(ranked)) return;
+    if (report.verdict.onNames || report.heap().isInspection() || !namesAnySite(ranked)) return;
     if (const std::optional<std::string> advice = adviceOnNames(report.sites, ranked.front().heaviest))
         page.paragraph(*advice);
 }
 
 // Every program has some mappings and files, so only those that count for something are listed.
 void printMappings(TextPage& page, const Report& report, Bytes least) {
-    std::vector<TextRow> rows = {{"resident", "mapped", "count", "kind", "site"}};
+    std::vector<TextRow> rows = {
+        {"resident", "mapped", "count", "kind", report.heap().isInspection() ? "" : "site"}};
     for (const MappingSite& site : report.mappings) {
         if (site.resident() < least) break;
         rows.push_back({formatBytes(site.resident()), formatBytes(site.mapped), formatCount(site.mappings),
@@ -411,6 +430,7 @@ void printHeap(TextPage& page, const Report& report) {
         printRanking(page, report, *report.ranking);
     } else {
         if (!isSampledApart) printPages(page, report);
+        printGains(page, report);
         printLargest(page, report);
     }
     if (!report.ranking || report.locality) printLayout(page, report);
@@ -434,7 +454,13 @@ std::string reportText(const Report& report) {
     if (!report.ranking) printTree(page, report.tree, report.top);
     if (!report.ranking) printVerdict(page, report.verdict);
     printWarnings(page, report.heap());
-    if (report.heap().knowsBlocks()) printHeap(page, report);
+    if (report.heap().knowsBlocks()) {
+        printHeap(page, report);
+    } else if (report.heap().isInspection()) {
+        printRun(page, report);
+        printByMapping(page, report);
+        printFiles(page, report, {});
+    }
     printHistory(page, report.sites, report.history);
     printOtherHeaps(page, report.tree, report.top);
     return page.text();

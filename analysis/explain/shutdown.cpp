@@ -171,7 +171,8 @@ Instant sampledInstantNear(const Heap& heap, Instant top) {
 }  // namespace
 
 std::optional<ClosingFall> closingFall(const Heap& heap) {
-    if (heap.stream().ending != Ending::Exited || heap.unreadableEvents() != 0) return std::nullopt;
+    if (heap.stream().ending != Ending::Exited || heap.isInspection() || heap.unreadableEvents() != 0)
+        return std::nullopt;
     const Instant end = heap.summary().end;
     std::optional<ClosingFall> ofBlocks = FallSearch(heap, liveCourse(heap, end)).find(mebibytes(1));
     if (ofBlocks) ofBlocks->before = sampledInstantNear(heap, ofBlocks->before);
@@ -196,7 +197,8 @@ std::optional<ClosingFall> closingFall(const Heap& heap) {
 Instant judgedInstant(const Heap& heap) {
     const std::optional<ClosingFall> fall = closingFall(heap);
     const Instant end = heap.summary().end;
-    if (heap.timeline().splits.empty() || heap.stream().ending != Ending::Exited) return end;
+    if (heap.timeline().splits.empty() || heap.stream().ending != Ending::Exited || heap.isInspection())
+        return end;
     if (fall) return fall->isShutdown ? fall->before : end;
     const Instant steady = FallSearch(heap, liveCourse(heap, end)).endBeforeSpike();
     return steady == end ? end : sampledInstantNear(heap, steady);

@@ -1,6 +1,7 @@
 #include "analysis/explain/tree_sizes.h"
 
 #include "formats/error.h"
+#include "formats/properties.h"
 
 namespace heapscape::analysis {
 
@@ -41,8 +42,12 @@ const StreamInfo* forkParentOf(const TraceReader& reader, const StreamInfo& stre
     if (!stream.pool.empty() || stream.parent >= stream.id) return nullptr;
     const auto parent = std::ranges::lower_bound(reader.streams(), stream.parent, {}, &StreamInfo::id);
     if (parent->id != stream.parent) return nullptr;
-    const bool seemsForked = stream.beginning == Beginning::Baseline && parent->pid != stream.pid &&
-                             parent->command == stream.command;
+    const bool isSameProgram = property::isInspection(stream)
+                                   ? property::text(parent->properties, property::kExecutable) ==
+                                         property::text(stream.properties, property::kExecutable)
+                                   : parent->command == stream.command;
+    const bool seemsForked =
+        stream.beginning == Beginning::Baseline && parent->pid != stream.pid && isSameProgram;
     return stream.beginning == Beginning::Forked || seemsForked ? &*parent : nullptr;
 }
 

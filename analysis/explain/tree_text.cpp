@@ -4,6 +4,7 @@
 #include "analysis/explain/tree.h"
 #include "analysis/heap/open.h"
 #include "analysis/sites/site_names.h"
+#include "formats/properties.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -96,6 +97,13 @@ void printTotal(TextPage& page, const Tree& tree) {
     if (!tree.peak) {
         page.print("Service: {}, whose total the trace does not tell{}\n", count,
                    tree.limit ? "; their control group's limit is " + limit : "");
+        return;
+    }
+    if (tree.totals.size() == 1) {
+        page.print("Service: {}, together {}{}\n", count, formatBytes(tree.peak->bytes),
+                   tree.limit ? fmt::format(", which is {} of the control group's limit",
+                                            percent(tree.peak->bytes, *tree.limit))
+                              : "");
         return;
     }
     page.print("Service: {}, together {} at the peak ({}) and {} {}\n", count, formatBytes(tree.peak->bytes),
@@ -225,8 +233,8 @@ void printOtherHeaps(TextPage& page, const Tree& tree, size_t top) {
     const size_t shown = std::min(others.size(), std::max(top, kLeastProcessRows));
     std::vector<TextRow> rows;
     for (const StreamInfo* stream : std::span(others).first(shown))
-        rows.push_back(
-            {describeStream(*tree.reader, stream->id), counted(stream->allocations, "allocation")});
+        rows.push_back({describeStream(*tree.reader, stream->id),
+                        property::isInspection(*stream) ? "" : counted(stream->allocations, "allocation")});
     page.print("\nAlso in this trace (choose with --pid, --image and --pool)\n").columns("lr", rows);
     if (shown < others.size()) page.print("  and {} more; --top shows them\n", others.size() - shown);
 }

@@ -19,6 +19,8 @@ constexpr Nanoseconds kLeastWork = milliseconds(500);
 constexpr Nanoseconds kStartUp = milliseconds(1000);
 // The timers of an idle service make fewer calls than this.
 constexpr double kLeastCallsPerSecond = 100;
+// Two cannot tell a rise from a swing.
+constexpr size_t kLeastInspections = 3;
 
 // The run up to an instant, cut into six equal parts by events or by time.
 class Sixths {
@@ -223,6 +225,25 @@ std::optional<Rise> restingGrowth(const Heap& heap, Points points, Instant at) {
     return std::nullopt;
 }
 
+// Inspections are few, and show no work between them.
+std::optional<Rise> riseAcrossInspections(Points points, Instant at) {
+    if (points.size() < kLeastInspections) return std::nullopt;
+    if (points.size() > Sixths::kParts) {
+        const Sixths time = byTime(points, at);
+        if (time.rise() == Bytes{} || !time.isGradual()) return std::nullopt;
+        return Rise{time.likeTheLast(), time.rise(), at, {}, true};
+    }
+    points = points.last(std::max(kLeastInspections, points.size() - 1));
+    const Bytes risen = excess(points.back().live, points.front().live);
+    const auto stalls = [&](const LivePoint& before, const LivePoint& after) {
+        return excess(after.live, before.live) < fraction(risen, 4 * points.size());
+    };
+    if (risen < std::max(kLeastRise, fraction(points.back().live, 200)) ||
+        std::ranges::adjacent_find(points, stalls) != points.end())
+        return std::nullopt;
+    return Rise{points.front(), risen, at, {}, true};
+}
+
 }  // namespace
 
 std::optional<Rise> riseOf(const Course& course, Instant at) {
@@ -243,6 +264,7 @@ std::optional<Rise> riseOf(const Course& course, Instant at) {
 
 std::optional<Rise> growthOf(const Heap& heap, const Course& course, Instant at) {
     if (course.empty()) return std::nullopt;
+    if (heap.isInspection()) return riseAcrossInspections(course, at);
     std::optional<Rise> rise = riseOf(course, at);
     if (rise && isLevel(*rise, at, kLeastWork) && worksBetween(heap, rise->reached, at)) return std::nullopt;
     if (rise && isLevel(*rise, at, kLeastWork) && isLoad(heap, *rise)) return std::nullopt;
@@ -251,6 +273,10 @@ std::optional<Rise> growthOf(const Heap& heap, const Course& course, Instant at)
         return rise;
     }
     return restingGrowth(heap, course, at);
+}
+
+bool showsTrend(const Heap& heap, Instant at) {
+    return !heap.isInspection() || liveCourse(heap, at).size() >= kLeastInspections;
 }
 
 std::optional<Rise> growthAt(const Heap& heap, Instant at) {

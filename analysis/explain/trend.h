@@ -26,4 +26,7 @@ std::optional<Rise> growthOf(const Heap& heap, const Course& course, Instant at)
 // Of the live bytes.
 std::optional<Rise> growthAt(const Heap& heap, Instant at);
 
+// False for too few inspections, of which it cannot be said that they grow or that they do not.
+bool showsTrend(const Heap& heap, Instant at);
+
 }  // namespace heapscape::analysis

@@ -44,6 +44,7 @@ bool isMostlyLive(const Facts& facts) {
 // A process need never call malloc, but then only its mappings can show that it is healthy.
 bool hasBegun(const Facts& facts) {
     const Heap& heap = facts.heap;
+    if (heap.isInspection()) return heap.knowsBlocks();
     return !isBeforeFirstBlock(heap, facts.at) ||
            (facts.at == heap.summary().end && heap.stream().properties.contains(property::kOwnMappings));
 }
@@ -66,6 +67,7 @@ bool isTooRough(const Facts& facts) {
 // `remarks` gets what the history has to say besides.
 Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr) {
     Findings findings;
+    if (facts.heap.isInspection() && !facts.heap.knowsBlocks()) return findings;
     const auto run = [&](Findings (*rule)(const Facts&)) {
         std::ranges::move(rule(facts), std::back_inserter(findings));
     };
@@ -120,7 +122,7 @@ public:
             say("The trace has gaps, so its figures may be wrong.");
         } else if (heap_.reader().isBeingWritten() && heap_.stream().ending == Ending::Open) {
             say("The program is still running, and this is the state so far.");
-        } else if (heap_.stream().cutOff()) {
+        } else if (heap_.stream().cutOff() && !heap_.isInspection()) {
             say("The trace stops short of the program's exit.");
         }
     }
@@ -188,9 +190,19 @@ public:
             say("A further {} is shared memory.", formatBytes(shared));
     }
 
+    void growthUnknown() {
+        if (!heap_.knowsBlocks() || showsTrend(heap_, facts_.at)) return;
+        say("Whether it is growing takes three inspections to tell: `heapscape inspect --every 10m` makes "
+            "them.");
+    }
+
     void healthy() {
         const std::optional<Rise> rise = facts_.beyondChance(riseOf(liveCourse(heap_, facts_.at), facts_.at));
-        if (rise && rise->levelFor < milliseconds(500) && heap_.stream().beginning == Beginning::Baseline) {
+        if (heap_.isInspection()) {
+            if (showsTrend(heap_, facts_.at))
+                say("Live data shows no steady rise from one inspection to the next.");
+        } else if (rise && rise->levelFor < milliseconds(500) &&
+                   heap_.stream().beginning == Beginning::Baseline) {
             say("Live data is rising at the moment.");
         } else if (rise) {
             say("Live data rose until {}, and has been level for the {} since.",
@@ -202,7 +214,8 @@ public:
             say("A rise of less than {} in the last third of the run would not show, because {}.",
                 formatBytes(facts_.census->liveMargin), facts_.sampleClause());
         }
-        say("Nothing else takes enough memory to be worth a change.");
+        say("{} takes enough memory to be worth a change.",
+            heap_.isInspection() ? "Nothing but live data" : "Nothing else");
         for (const UnseenHeap& unseen : unseenHeaps(heap_.stream()))
             say("What {} allocates for itself was seen only as mappings.", unseen.allocator->displayName);
         Bytes peak;
@@ -275,13 +288,14 @@ Verdict judge(const Sites& sites, std::optional<Instant> at, const Progress& pro
         verdict.kind && !verdict.findings.empty() && verdict.findings.front().cause == Cause::Burst;
     if (const std::optional<ClosingFall> fall = closingFall(heap); fall && (fall->isShutdown || !isBurst))
         remarks.shutdown(*fall, at.has_value());
-    if (!at) remarks.lastSpike();
+    if (!at && !heap.isInspection()) remarks.lastSpike();
     if (!verdict.kind) remarks.unknown();
     if (verdict.kind && facts.measured) remarks.sizes();
     if (verdict.kind == VerdictKind::Healthy) remarks.healthy();
+    remarks.growthUnknown();
     remarks.undividedSharedMemory();
     std::ranges::move(onHistory, std::back_inserter(verdict.remarks));
-    verdict.onNames = adviceOnNames(sites, verdict.findings);
+    if (!heap.isInspection()) verdict.onNames = adviceOnNames(sites, verdict.findings);
     return verdict;
 }
 

@@ -166,6 +166,15 @@ bool Heap::complete() const {
     return !stream().cutOff() && !stream().lostAny() && !isDamaged() && !isPreview();
 }
 
+bool Heap::isInspection() const {
+    return property::isInspection(stream());
+}
+
+bool Heap::knowsBlocks() const {
+    return !stream().properties.contains(property::kWhyNoBlocks) &&
+           (complete() || summary().events() != 0 || summary().peakLive != Bytes{});
+}
+
 bool Heap::isPreview() const {
     return state_->digest.isPreview;
 }

@@ -58,10 +58,11 @@ public:
     bool isPreview() const;
     // Those from the first damaged block on.
     uint64_t unreadableEvents() const { return stream().endEvent - summary().end.event; }
-    // False if a stream that is not complete has no event or block at all, so that 0 would be a guess.
-    bool knowsBlocks() const {
-        return complete() || summary().events() != 0 || summary().peakLive != Bytes{};
-    }
+    // Its events are the differences between inspections, so it tells nothing of calls, ages or peaks.
+    bool isInspection() const;
+    // False if 0 would be a guess: a stream that is not complete has no event or block at all, or an
+    // inspection found only mappings.
+    bool knowsBlocks() const;
     // Maps and unmaps may be inferred. Purges are known only where the allocator's own calls were seen.
     bool knowsMaps() const;
     bool seesSystemCalls() const;
@@ -122,7 +123,7 @@ private:
 
 // As Heap::groupName(), but it says what the blocks of no arena are.
 std::string describeGroup(const Heap& heap, GroupId group);
-// "12.5 s (event 1,200)", or "event 1,200" without a clock.
+// "12.5 s (event 1,200)", or "event 1,200" without a clock, or "inspection 3 (20 min)".
 std::string describeInstant(const Heap& heap, Instant instant);
 
 }  // namespace heapscape::analysis

@@ -30,7 +30,8 @@ Instant markNamed(const Heap& heap, std::string_view name) {
 Instant Heap::resolve(std::string_view text) const {
     const Instant begin = summary().begin;
     const Instant end = summary().end;
-    if (text == "start") return begin;
+    if (text == "start")
+        return isInspection() && !timeline().splits.empty() ? timeline().splits.front().at : begin;
     if (text == "end") return end;
     if (text == "peak") return peak();
     if (text.starts_with(kMarkPrefix)) return markNamed(*this, text.substr(kMarkPrefix.size()));
@@ -64,6 +65,13 @@ Instant Heap::atTime(Nanoseconds time) const {
 }
 
 std::string describeInstant(const Heap& heap, Instant instant) {
+    if (heap.isInspection()) {
+        const std::vector<PageSampleInfo> all = heap.reader().pageSamples(heap.stream().id);
+        const auto number =
+            std::ranges::count_if(all, [&](const PageSampleInfo& it) { return it.time <= instant.time; });
+        return all.size() == 1 ? "the inspection"
+                               : fmt::format("inspection {} ({})", number, formatDuration(instant.time));
+    }
     const std::string event = "event " + formatCount(raw(instant.event));
     return heap.hasClock() ? fmt::format("{} ({})", formatDuration(instant.time), event) : event;
 }

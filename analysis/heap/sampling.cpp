@@ -60,7 +60,14 @@ std::optional<std::string> aboutSampleSize(const Summary& summary, const Timelin
                   : "Record with --regions 1, which keeps every block.");
 }
 
+Error lacksHistory(const TraceReader& reader, std::string_view reason) {
+    return {reader.path(),
+            fmt::format("it is an inspection, which has none of the program's calls, and {}", reason),
+            "`heapscape record` keeps those"};
+}
+
 void requireEveryBlock(const TraceReader& reader, const StreamInfo& stream, std::string_view reason) {
+    if (property::isInspection(stream)) throw lacksHistory(reader, reason);
     const RegionSample sample = property::regionSample(stream.properties);
     if (sample.isWhole()) return;
     throw Error(reader.path(), fmt::format("it is a sample of {}, and {}", nameOfSample(sample), reason),

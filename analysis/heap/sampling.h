@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/index/timeline.h"
+#include "formats/error.h"
 #include "formats/store/trace_reader.h"
 
 namespace heapscape::analysis {
@@ -15,7 +16,10 @@ std::optional<std::string> aboutSampleSize(const Summary& summary, const Timelin
 
 Bytes widestOf(const SplitMargins& margins);
 
-// Throws Error unless the stream has every block. `reason` says why they are needed.
+// For what is asked of an inspection, and only a recording can answer. `reason` says why.
+Error lacksHistory(const TraceReader& reader, std::string_view reason);
+
+// Throws Error unless the stream has every call. `reason` says why they are needed.
 void requireEveryBlock(const TraceReader& reader, const StreamInfo& stream, std::string_view reason);
 
 }  // namespace heapscape::analysis

@@ -11,6 +11,7 @@ namespace heapscape::analysis {
 namespace {
 
 std::optional<std::string> aboutEnding(const TraceReader& reader, const StreamInfo& stream) {
+    if (property::isInspection(stream)) return std::nullopt;  // each is whole, however they ended
     if (stream.ending == Ending::Open && reader.isBeingWritten())
         return "The trace is still being written; this is the run so far.";
     if (stream.ending == Ending::Open) {
@@ -49,6 +50,8 @@ std::vector<std::string> warningsAbout(const TraceReader& reader, const StreamIn
                                                         property::regionSample(stream.properties).oneIn())}) {
         if (sentence) sentences.push_back(*sentence);
     }
+    if (const auto why = property::text(stream.properties, property::kWhyNoBlocks))
+        sentences.push_back(fmt::format("The blocks of this process are unknown. {}", *why));
     if (stream.lostAny()) {
         sentences.push_back(fmt::format(
             "The trace has gaps ({} lost), so some blocks are missing and some that look live were freed.",

@@ -5,16 +5,17 @@
 namespace heapscape::analysis {
 
 HeapLayout::HeapLayout(const Properties& trace, const StreamInfo& stream)
-    : sample_(property::regionSample(stream.properties)) {
+    : sample_(property::regionSample(stream.properties)), isInspected_(property::isInspection(stream)) {
     const uint64_t pageSize = property::number(trace, property::kPageSize).value_or(0);
     if (std::has_single_bit(pageSize) && pageSize >= 4096 && pageSize <= (1U << 20)) {
         pageShift_ = static_cast<unsigned>(std::countr_zero(pageSize));
     }
-    if (!stream.pool.empty()) return;
+    if (!stream.pool.empty() && !isInspected_) return;
     if (const KnownAllocator* known = knownAllocator(stream.allocator)) allocator_ = known->kind;
     unusedPagesAreTables_ = allocator_ == AllocatorKind::Jemalloc && stream.beginning == Beginning::Empty &&
                             property::text(trace, property::kHugePages) != "always";
-    lacksEarlyMaps_ = stream.beginning == Beginning::Baseline || stream.beginning == Beginning::MidRun;
+    lacksEarlyMaps_ =
+        !isInspected_ && (stream.beginning == Beginning::Baseline || stream.beginning == Beginning::MidRun);
 }
 
 // Classes below four pages live in slabs of the fewest pages that leave no remainder. Within that many

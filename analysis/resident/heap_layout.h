@@ -18,6 +18,8 @@ public:
     bool unusedPagesAreTables() const { return unusedPagesAreTables_; }
     // Whether the stream lacks the notes of what was mapped before it began.
     bool lacksEarlyMaps() const { return lacksEarlyMaps_; }
+    // Whether the heap was found by inspection, so that any free page of it may once have held a block.
+    bool isInspected() const { return isInspected_; }
     // The regions whose small blocks the stream has.
     RegionSample sample() const { return sample_; }
     Bytes pageSize() const { return Bytes{uint64_t{1} << pageShift_}; }
@@ -65,6 +67,7 @@ private:
     unsigned pageShift_ = 12;
     bool unusedPagesAreTables_ = false;
     bool lacksEarlyMaps_ = false;
+    bool isInspected_ = false;
 };
 
 // Measures ranges against a sorted list of resident ones. The ranges must come in order of their beginnings.

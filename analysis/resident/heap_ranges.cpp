@@ -148,7 +148,7 @@ void HeapRanges::addIdle(AddressRange range, std::optional<GroupId> presumed,
                         {used, mapperKnows ? mapper : *toucher, true, use != nullptr ? *use : LargeUse{}});
                 });
             } else if (region != nullptr) {
-                idle.push_back({piece, mapper, false});
+                idle.push_back({piece, mapper, layout_.isInspected()});
             } else if (presumed) {
                 idle.push_back({piece, *presumed, true});
             }

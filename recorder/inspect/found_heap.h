@@ -3,6 +3,8 @@
 // invariants, and ends in time and memory proportional to the image, whatever that holds.
 #pragma once
 
+#include <map>
+
 #include "formats/error.h"
 #include "recorder/inspect/process_image.h"
 
@@ -29,6 +31,7 @@ private:
 struct FoundRegion {
     AddressRange range;
     ArenaId arena = ArenaId::None;
+    bool holdsTop = false;  // its arena grows and shrinks at its end
 };
 
 struct FoundHeap {
@@ -43,6 +46,9 @@ struct FoundHeap {
     // Freed by the program but held in a cache, and so not among `blocks`.
     uint64_t cachedBlocks = 0;
     Bytes cachedBytes{};
+    // Those that it has in force, however they were set, by their names in formats/allocators.h.
+    std::map<std::string, std::string> options{};
+    Bytes movedThreshold{};               // to which glibc has raised its mmap threshold by itself; else 0
     std::vector<std::string> warnings{};  // sentences on what may be missing or miscounted
 };
 

@@ -5,7 +5,7 @@
 
 #include "analysis/base/parallel.h"
 #include "recorder/probe/system.h"
-#include "recorder/system/host.h"
+#include "recorder/system/headroom.h"
 
 namespace heapscape::replay {
 namespace {

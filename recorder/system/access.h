@@ -1,15 +1,9 @@
 // Why the kernel will not let us read or trace a process, and what the user can do about that.
 #pragma once
 
-#include "formats/error.h"
 #include "recorder/system/process_folder.h"
 
 namespace heapscape::recorder {
-
-class Refusal : public Error {
-public:
-    using Error::Error;
-};
 
 // All that the kernel's decision depends on, as /proc shows it.
 struct AccessFacts {

@@ -21,6 +21,13 @@ std::string firstLineOf(const std::string& path) {
     return text.substr(0, text.find('\n'));
 }
 
+std::optional<uint64_t> countIn(const std::string& path, std::string_view label) {
+    for (const std::string& line : split(Descriptor::reading(path).contents(), '\n')) {
+        if (line.starts_with(label)) return parseCount(line.substr(label.size()));
+    }
+    return std::nullopt;
+}
+
 utsname system() {
     utsname names{};
     uname(&names);
@@ -58,21 +65,6 @@ std::vector<uint32_t> allowedProcessors() {
     return numbers;
 }
 
-std::optional<Bytes> availableMemory() {
-    std::optional<uint64_t> available;
-    for (const std::string& line : split(Descriptor::reading("/proc/meminfo").contents(), '\n')) {
-        if (line.starts_with("MemAvailable:")) available = std::stoull(line.substr(line.find(':') + 1)) << 10;
-    }
-    const Properties cgroup =
-        CgroupWatch(Descriptor::reading("/proc/self/cgroup").contents(), "/sys/fs/cgroup").read();
-    if (const std::optional<uint64_t> limit = property::number(cgroup, property::kCgroupLimit)) {
-        const uint64_t room =
-            *limit - std::min(*limit, property::number(cgroup, property::kCgroupUsage).value_or(0));
-        available = std::min(available.value_or(room), room);
-    }
-    return available ? std::optional(Bytes{*available}) : std::nullopt;
-}
-
 bool kernelTrustsCycleCounter() {
     return firstLineOf("/sys/devices/system/clocksource/clocksource0/current_clocksource") == "tsc";
 }
@@ -90,17 +82,38 @@ CgroupWatch::CgroupWatch(const std::string& membership, const std::string& root)
     mount_ = isVersion1_ ? root + "/memory" : root;
     // A container may see the host's path and have its own cgroup mounted at the root.
     std::error_code ignored;
-    folder_ = std::filesystem::is_directory(mount_ + path, ignored) ? mount_ + path : mount_;
+    isFound_ = !path.starts_with("/..") && std::filesystem::is_directory(mount_ + path, ignored);
+    folder_ = isFound_ ? mount_ + path : mount_;
     oomKillsAtStart_ = oomKills().value_or(0);
 }
 
 std::optional<uint64_t> CgroupWatch::oomKills() const {
-    const std::string events =
-        Descriptor::reading(folder_ + (isVersion1_ ? "/memory.oom_control" : "/memory.events")).contents();
-    for (const std::string& line : split(events, '\n')) {
-        if (line.starts_with("oom_kill ")) return parseCount(line.substr(9));
+    return countIn(folder_ + (isVersion1_ ? "/memory.oom_control" : "/memory.events"), "oom_kill ");
+}
+
+std::optional<Bytes> CgroupWatch::room() const {
+    std::optional<uint64_t> least;
+    for (std::string folder = folder_; folder.size() >= mount_.size(); folder.resize(folder.rfind('/'))) {
+        const uint64_t limit = limitOf(folder);
+        if (limit >= kNoLimit) continue;
+        // Cached files make way.
+        const uint64_t droppable =
+            countIn(folder + "/memory.stat", isVersion1_ ? "total_inactive_file " : "inactive_file ")
+                .value_or(0);
+        const uint64_t used = usageOf(folder).value_or(0);
+        const uint64_t room = limit - std::min(limit, used - std::min(used, droppable));
+        least = std::min(least.value_or(room), room);
     }
-    return std::nullopt;
+    return least ? std::optional(Bytes{*least}) : std::nullopt;
+}
+
+uint64_t CgroupWatch::limitOf(const std::string& folder) const {
+    return parseCount(firstLineOf(folder + (isVersion1_ ? "/memory.limit_in_bytes" : "/memory.max")))
+        .value_or(kNoLimit);
+}
+
+std::optional<uint64_t> CgroupWatch::usageOf(const std::string& folder) const {
+    return parseCount(firstLineOf(folder + (isVersion1_ ? "/memory.usage_in_bytes" : "/memory.current")));
 }
 
 Properties CgroupWatch::read() {
@@ -108,13 +121,10 @@ Properties CgroupWatch::read() {
     uint64_t limit = kNoLimit;
     // An ancestor's limit binds too.
     for (std::string folder = folder_; folder.size() >= mount_.size(); folder.resize(folder.rfind('/'))) {
-        limit = std::min(
-            limit, parseCount(firstLineOf(folder + (isVersion1_ ? "/memory.limit_in_bytes" : "/memory.max")))
-                       .value_or(kNoLimit));
+        limit = std::min(limit, limitOf(folder));
     }
     if (limit != kNoLimit) properties[property::kCgroupLimit] = std::to_string(limit);
-    if (const auto usage =
-            parseCount(firstLineOf(folder_ + (isVersion1_ ? "/memory.usage_in_bytes" : "/memory.current")))) {
+    if (const auto usage = usageOf(folder_)) {
         properties[property::kCgroupUsage] = std::to_string(*usage);
         properties[property::kCgroupPeak] = std::to_string(peak_ = std::max(peak_, *usage));
     }

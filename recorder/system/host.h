@@ -10,8 +10,6 @@ namespace heapscape::recorder {
 std::string hostName();
 Properties describeHost();
 std::vector<uint32_t> allowedProcessors();
-// What more could be resident without swapping, or passing this process's cgroup's limit.
-std::optional<Bytes> availableMemory();
 // Whether the kernel itself keeps time by the cycle counter, and so has found it to agree across processors.
 bool kernelTrustsCycleCounter();
 
@@ -23,11 +21,19 @@ public:
 
     // Empty where there is no such controller.
     Properties read();
+    // What more it could be charged before the kernel must kill, under the tightest of its limits. None
+    // without one.
+    std::optional<Bytes> room() const;
+    // Whether the path in `membership` was found.
+    bool isFound() const { return isFound_; }
 
 private:
     std::optional<uint64_t> oomKills() const;
+    uint64_t limitOf(const std::string& folder) const;
+    std::optional<uint64_t> usageOf(const std::string& folder) const;
 
     bool isVersion1_ = false;
+    bool isFound_ = false;
     std::string mount_;
     std::string folder_;
     uint64_t peak_ = 0;

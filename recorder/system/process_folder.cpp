@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <map>
 
-#include "formats/error.h"
 #include "formats/text.h"
 
 namespace heapscape::recorder {
@@ -46,9 +47,9 @@ ProcessFolder::ProcessFolder(int64_t pid) : pid_(pid) {
     pid_ = static_cast<int64_t>(parseCount(statusField(status, "Tgid")).value_or(0));
     folder_ = Descriptor::reading(fmt::format("/proc/{}", pid_));
     if (!folder_) {
-        throw Error(fmt::format("process {}", pid), "there is no such process here",
-                    "give its number as `ps` shows it where heapscape runs (a sidecar needs "
-                    "`shareProcessNamespace: true`, and `kubectl debug` needs `--target`)");
+        throw Refusal(fmt::format("process {}", pid), "there is no such process here",
+                      "give its number as `ps` shows it where heapscape runs (a sidecar needs "
+                      "`shareProcessNamespace: true`, and `kubectl debug` needs `--target`)");
     }
     const std::string name = openBelow(folder_, "comm").contents();
     subject_ = fmt::format("process {} ({})", pid_, printable(name.substr(0, name.size() - 1)));
@@ -61,13 +62,17 @@ std::vector<int64_t> ProcessFolder::threads() const {
     return threads;
 }
 
-std::vector<int64_t> ProcessFolder::children() const {
-    std::vector<int64_t> children = numberedEntries("/proc");
-    std::erase_if(children, [&](int64_t other) {
-        const std::string status = Descriptor::reading(fmt::format("/proc/{}/status", other)).contents();
-        return statusField(status, "PPid") != std::to_string(pid_);
-    });
-    return children;
+std::vector<int64_t> ProcessFolder::descendants() const {
+    std::map<std::string, std::vector<int64_t>> children;
+    for (const int64_t pid : numberedEntries("/proc")) {
+        const std::string status = Descriptor::reading(fmt::format("/proc/{}/status", pid)).contents();
+        if (!hasExited(status) || statusField(status, "Threads") != "1")
+            children[statusField(status, "PPid")].push_back(pid);
+    }
+    std::vector<int64_t> all = std::exchange(children[std::to_string(pid_)], {});
+    for (size_t i = 0; i < all.size(); ++i)
+        std::ranges::copy(std::exchange(children[std::to_string(all[i])], {}), std::back_inserter(all));
+    return all;
 }
 
 std::string ProcessFolder::livePath(const std::string& name) const {

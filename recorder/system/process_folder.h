@@ -4,14 +4,21 @@
 
 #include <span>
 
+#include "formats/error.h"
 #include "recorder/system/descriptor.h"
 #include "recorder/system/memory_map.h"
 
 namespace heapscape::recorder {
 
+// The process has gone, or we may not look into it.
+class Refusal : public Error {
+public:
+    using Error::Error;
+};
+
 class ProcessFolder {
 public:
-    // A thread's id stands for its process. Throws Error if there is no such process.
+    // A thread's id stands for its process. Throws Refusal if there is no such process.
     explicit ProcessFolder(int64_t pid);
 
     int64_t pid() const { return pid_; }
@@ -19,7 +26,8 @@ public:
     const std::string& subject() const { return subject_; }
     // Those that have not exited.
     std::vector<int64_t> threads() const;
-    std::vector<int64_t> children() const;
+    // Each after its parent, and without zombies.
+    std::vector<int64_t> descendants() const;
 
     // These three go through a thread that lives, since the first one may have exited.
     Descriptor open(const std::string& name, int flags = O_RDONLY) const;

@@ -99,8 +99,7 @@ void StoppedProcess::awaitThread(int64_t thread, Deadline deadline) {
         const std::string state = statusField(process_.threadText(thread, "status"), "State");
         if (state.empty() || state[0] == 'Z') return;
         throw StopTimedOut(process_.subject(),
-                           fmt::format("thread {} did not stop in time; its state is {}", thread, state),
-                           "try again, or allow a longer pause");
+                           fmt::format("thread {} did not stop; its state is {}", thread, state));
     }
     if (stop->kind == TraceeStop::Kind::Gone) return;
     isSuspended_ = isSuspended_ || stop->signal != SIGTRAP;

@@ -20,7 +20,10 @@ struct StoppedThread {
 // Some thread did not stop in the time given. The process runs on.
 class StopTimedOut : public Error {
 public:
-    using Error::Error;
+    StopTimedOut(const std::string& subject, std::string why)
+        : Error(subject, why, "try again, or allow a longer pause"), cause(std::move(why)) {}
+
+    std::string cause;
 };
 
 class StoppedProcess {

@@ -99,6 +99,7 @@ void describeQueue(Finding& finding) {
 
 Findings findBurst(const Facts& facts) {
     const Heap& heap = facts.heap;
+    if (heap.isInspection()) return {};
     const Course course = liveCourse(heap, facts.at);
     const LivePoint* top = &*std::ranges::max_element(course, {}, &LivePoint::highest);
     const Bytes peak = std::min(top->highest, highestResident(heap, facts.at));

@@ -23,7 +23,9 @@ std::string remedyFor(const Heap& heap, const PinningSite& site) {
         "Together they would take {}: allocate them apart, or copy them together. Whose blocks lay between "
         "them is unknown{}.",
         formatBytes(site.compacted),
-        heap.stream().stacks == StackMode::All ? "" : " (`record --stacks all` sees more)");
+        heap.isInspection()                      ? " (`heapscape record` sees that)"
+        : heap.stream().stacks == StackMode::All ? ""
+                                                 : " (`record --stacks all` sees more)");
 }
 
 // The alignment of the site's blocks, if it keeps them so far apart that it explains their holes.
@@ -79,7 +81,8 @@ Finding padding(const Facts& facts) {
         fmt::format("{} is padding: what the allocator adds to the sizes that were asked for.",
                     formatBytes(finding.bytes));
     finding.remedy = "Put several items in one block, or ask for sizes that round up less.";
-    if (!facts.isSample()) finding.remedy += " `heapscape diff` shows what other allocators add.";
+    if (!facts.isSample() && !facts.heap.isInspection())
+        finding.remedy += " `heapscape diff` shows what other allocators add.";
 
     const std::vector<LiveBlock>& blocks = facts.measured->blocks;
     const HeapLayout layout(facts.heap.reader().properties(), facts.heap.stream());

@@ -39,6 +39,7 @@ std::vector<Bytes> sizesByArena(const FreePages& pages) {
 }
 
 std::optional<Origin> formerOccupant(const Facts& facts, const FreePages& pages) {
+    if (facts.heap.isInspection()) return std::nullopt;
     std::map<Origin, double> bytes;
     std::map<Origin, double> tiles;
     double claimedTiles = 0;

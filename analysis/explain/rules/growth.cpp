@@ -87,7 +87,8 @@ private:
             if (gain.bytes > 0) gains.push_back(gain);
         }
         std::ranges::stable_sort(gains, std::greater(), &Gain::bytes);
-        if (isOfPages_ || !rise_.isGradual || gains.size() < 2 || gains[1].bytes < gains[0].bytes / 10)
+        if (isOfPages_ || facts_.heap.isInspection() || !rise_.isGradual || gains.size() < 2 ||
+            gains[1].bytes < gains[0].bytes / 10)
             return gains;
         const EventNumber end = std::max(rise_.reached.event, rise_.from.at.event);
         std::map<SiteId, Gain> late = amountsAt({end - (end - rise_.from.at.event) / 3, {}});

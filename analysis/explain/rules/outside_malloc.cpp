@@ -142,8 +142,9 @@ private:
             finding.origin = site->heaviest;
             const std::string part = formatBytes(site->resident());
             finding.explanation +=
-                fmt::format(" {} of it is in {} from {}.", part == formatBytes(bytes) ? "All" : part,
-                            counted(site->mappings, unit), facts_.describe(site->heaviest));
+                fmt::format(" {} of it is in {}{} {}.", part == formatBytes(bytes) ? "All" : part,
+                            counted(site->mappings, unit), facts_.heap.isInspection() ? ":" : " from",
+                            facts_.describe(site->heaviest));
         } else if (now.spans.size() > 1) {
             finding.explanation += " No one line accounts for much of it.";
         }
@@ -214,6 +215,7 @@ private:
         finding.remedy =
             mapsMore ? "Look for a path that skips munmap, or a pool without a limit."
                      : "Unmap what is no longer needed, or drop its pages with madvise(MADV_DONTNEED).";
+        if (facts_.heap.isInspection()) guessWhoMapped(finding);
         const Bytes lazy =
             excess(facts_.residency().point.sample.lazilyFreed.value_or(Bytes{}), facts_.split().retained);
         if (lazy < fraction(finding.bytes, 2)) return;
@@ -224,6 +226,21 @@ private:
             "memory is short.",
             formatBytes(finding.bytes));
         finding.remedy = "Use MADV_DONTNEED instead. Or leave it: these pages cannot get the process killed.";
+    }
+
+    // An inspection sees which runtime a process has, but not who made a mapping.
+    void guessWhoMapped(Finding& finding) const {
+        if (heaps_.empty()) {
+            finding.remedy += " `heapscape record` names the calls that map it.";
+            return;
+        }
+        finding.cause = Cause::UnseenAllocator;
+        finding.explanation = fmt::format(
+            "{} The process has {}, which keeps its own objects in such mappings; an inspection cannot tell "
+            "whether these are "
+            "those, nor how much of them is live.",
+            finding.explanation, heaps_.front().allocator->displayName);
+        finding.remedy = heaps_.front().remedy();
     }
 
     void unrecorded(const Rise* growth, Bytes before) {
@@ -261,9 +278,10 @@ private:
         const Holding& stacks = now_.stacks;
         const std::optional<PageDetail>& detail = facts_.residency().sample.detail;
         const uint64_t count = stacks.spans.size();
-        // The first thread has a stack that no call made.
+        // The first thread has a stack that no call made, so a recording lacks it.
+        const uint64_t unlisted = facts_.heap.isInspection() ? 0 : 1;
         const uint64_t ended =
-            detail ? count - std::min(count, detail->threads - std::min<uint64_t>(detail->threads, 1)) : 0;
+            detail ? count - std::min(count, detail->threads - std::min(detail->threads, unlisted)) : 0;
         const bool isUnjoined = ended > count / 2;
         std::optional<Rise> rise =
             facts_.growthOf([](const SplitPoint& point) { return point.threadStacks; });

@@ -76,9 +76,10 @@ private:
 
     std::string firstOf(std::vector<std::string> remedies) const {
         std::erase(remedies, "");
-        remedies.emplace_back(facts_.isSample()
-                                  ? "A recording without --regions can be replayed, to find what helps."
-                                  : "`heapscape advise` replays the trace to find what helps.");
+        remedies.emplace_back(
+            facts_.heap.isInspection() ? "On a recording, `heapscape advise` finds what helps."
+            : facts_.isSample()        ? "A recording without --regions can be replayed, to find what helps."
+                                       : "`heapscape advise` replays the trace to find what helps.");
         remedies.resize(std::min<size_t>(remedies.size(), 2));
         return joined(remedies, " ");
     }
@@ -121,6 +122,7 @@ private:
     // Large blocks that cannot go where their forerunners were: aligned ones, and those that keep growing.
     // The evidence is that they left many more pages behind than were ever live at once.
     void unreusableGaps() {
+        if (facts_.heap.isInspection()) return;
         std::map<SiteId, std::map<EventNumber, LargeUse>> bySite;
         const auto siteOf = [&](const LargeUse& use) { return facts_.sites.siteOf({use.caller, use.stack}); };
         for (const IdleSpan& span : pages_) {
@@ -190,7 +192,9 @@ private:
     }
 
     void movedThreshold() {
-        const LargeUse& mover = facts_.residency().thresholdMover;
+        LargeUse mover = facts_.residency().thresholdMover;
+        if (const auto read = property::number(facts_.heap.stream().properties, property::kMovedThreshold))
+            mover = {Bytes{*read}};
         if (mover.size == Bytes{} || facts_.settings.current("mmap_threshold")) return;
         // glibc trims the top of a heap only once twice the threshold is free there.
         const Bytes keptOnTop = mover.size + mover.size + kFirstMmapThreshold;

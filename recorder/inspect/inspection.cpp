@@ -1,0 +1,50 @@
+#include "recorder/inspect/inspection.h"
+
+#include "formats/secrets.h"
+
+namespace heapscape::recorder {
+namespace {
+
+Inspection begunWith(ImageFacts facts, HeapSurvey survey, const InspectOptions& options) {
+    if (!options.keepsSecrets) {
+        facts.command = withoutSecrets(std::move(facts.command));
+        facts.allocatorSettings = withoutSecrets(std::move(facts.allocatorSettings));
+    }
+    return {std::move(facts), std::move(survey)};
+}
+
+Inspection inspectOnce(const ProcessFolder& process, const InspectOptions& options) {
+    ImageTaker taker(process, options.image);
+    Inspection inspection;
+    try {
+        inspection = examine(*taker.take(), options);
+        inspection.method = taker.method();
+    } catch (const NoImage& reason) {
+        inspection = begunWith(taker.outline(), {.whyNone = reason.what()}, options);
+        inspection.other = findOtherMemory(inspection.facts, nullptr, {});
+    }
+    inspection.sharing = taker.sharing();
+    inspection.pause = taker.pause();
+    return inspection;
+}
+
+}  // namespace
+
+Inspection examine(const ProcessImage& image, const InspectOptions& options) {
+    Inspection inspection = begunWith(image.facts(), surveyHeaps(image), options);
+    inspection.other = findOtherMemory(image.facts(), &image, inspection.survey.heaps);
+    return inspection;
+}
+
+Inspection inspectProcess(const ProcessFolder& process, const InspectOptions& options) {
+    // A thread that is stopped between two of the allocator's writes makes a sound heap look broken.
+    constexpr unsigned kAttempts = 3;
+    Nanoseconds longest;
+    for (unsigned attempt = 1;; ++attempt) {
+        Inspection inspection = inspectOnce(process, options);
+        inspection.pause = longest = std::max(longest, inspection.pause.value_or(Nanoseconds{}));
+        if (!inspection.survey.isBroken || attempt == kAttempts) return inspection;
+    }
+}
+
+}  // namespace heapscape::recorder
