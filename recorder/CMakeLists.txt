@@ -26,13 +26,15 @@ add_library(heapscape_probe_protocol INTERFACE)
 heapscape_expose(heapscape_probe_protocol INTERFACE recorder/probe)
 
 heapscape_layers(ABOVE heapscape_formats heapscape_probe_protocol
-    FOLDERS system symbols collector launch inspect UNOPTIMISED launch)
+    FOLDERS system symbols collector launch inspect attach UNOPTIMISED launch)
 target_link_libraries(heapscape_recorder_symbols
     PUBLIC PkgConfig::libdw PRIVATE PkgConfig::libunwind)
 target_link_libraries(heapscape_recorder_collector PRIVATE heapscape_analysis_history)
 target_link_libraries(heapscape_recorder_launch PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(heapscape_recorder_inspect PRIVATE heapscape_analysis_state)
+target_link_libraries(heapscape_recorder_attach PRIVATE Zydis::Zydis)
+heapscape_expose(heapscape_recorder_attach PRIVATE recorder/shim)
 add_dependencies(heapscape_recorder_launch heapscape-shim)
-add_library(heapscape_recorder ALIAS heapscape_recorder_inspect)
+add_library(heapscape_recorder ALIAS heapscape_recorder_attach)
 
 add_subdirectory(replay)

@@ -7,6 +7,7 @@
 
 #include <utility>
 
+#include "recorder/probe/call_shape.h"
 #include "recorder/probe/probe.h"
 #include "recorder/shim/glibc.h"
 #include "recorder/shim/jemalloc.h"
@@ -25,13 +26,8 @@ struct ThreadState {
 
 [[gnu::visibility("hidden")]] extern __thread ThreadState thread;
 
-struct Request {
-    Op op;
-    size_t size;
-    size_t alignment = 0;
-    bool isOwn = true;              // see Entry
-    ArenaId arena = ArenaId::None;  // if the caller chose one
-};
+using Request = probe::BlockRequest;
+using probe::saturatedProduct;
 
 // The rest of a Request beside its size, in one word.
 struct Particulars {
@@ -46,11 +42,6 @@ struct Particulars {
     }
     Request with(size_t size) const { return {op, size, size_t{1} << alignmentLog2, isOwn, arena}; }
 };
-
-inline size_t saturatedProduct(size_t count, size_t size) {
-    size_t product = 0;
-    return __builtin_mul_overflow(count, size, &product) ? SIZE_MAX : product;
-}
 
 [[gnu::always_inline]] inline bool isNested(uintptr_t caller) {
     return thread.depth != 0 && nextAllocator.family != Family::Glibc &&

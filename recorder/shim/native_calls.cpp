@@ -12,66 +12,28 @@
 namespace heapscape::shim {
 namespace {
 
-// Every argument is one word in a register, and a function ignores those that it does not take.
-using Native = void* (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+using probe::Invocation;
 
-Native originals[std::size(kNativeCalls)];
+probe::AnyFunction originals[std::size(kNativeCalls)];
 AddressRange codeBehindProxy;
 
-struct Invocation {
-    const NativeCall& native;
-    Native original;
-    uintptr_t words[kMaxArguments + 1];  // the last is 0, and stands for an argument that is absent
-    void* returned = nullptr;
-
-    void* run() { return returned = original(words[0], words[1], words[2], words[3], words[4], words[5]); }
-    void** resultPlace() const { return reinterpret_cast<void**>(words[native.arguments.result]); }
-    bool gaveError() const {
-        return native.arguments.result != Arguments::kAbsent &&
-               static_cast<int>(reinterpret_cast<uintptr_t>(returned)) != 0;
-    }
-
-    void* runForBlock() {
-        run();
-        if (native.arguments.result == Arguments::kAbsent) return returned;
-        return gaveError() || resultPlace() == nullptr ? nullptr : *resultPlace();
-    }
-
-    void* oldBlock() const {
-        const Arguments& at = native.arguments;
-        if (at.block != at.result) return reinterpret_cast<void*>(words[at.block]);
-        return resultPlace() == nullptr ? nullptr : *resultPlace();
-    }
-
-    Request request() const {
-        const Arguments& at = native.arguments;
-        Request asked{native.op, words[at.size] * at.unit, words[at.alignment]};
-        if (at.count != Arguments::kAbsent) asked.size = saturatedProduct(words[at.count], asked.size);
-        if (native.manner == Manner::PageAligned) asked.alignment = getauxval(AT_PAGESZ);
-        // A trace can only tell of a block whose start is aligned.
-        if ((words[at.offset] & (asked.alignment - 1)) != 0)
-            asked = {asked.op == Op::Aligned ? Op::Malloc : asked.op, asked.size};
-        return asked;
-    }
-};
+Request requestOf(const Invocation& call) {
+    return call.request(call.shape.manner == Manner::PageAligned ? getauxval(AT_PAGESZ) : 0);
+}
 
 void recordPlain(Invocation& call, const probe::CallSite& site) {
-    Request request = call.request();
+    Request request = requestOf(call);
     void* const old = call.oldBlock();
     reallocate(old, request, site, [&] {
         void* const block = call.runForBlock();
-        if (block != nullptr || old == nullptr) return block;
-        // In a trace, a realloc that returns nothing has freed its block exactly if its size is 0.
-        if (call.native.manner == Manner::FreesOnFailure) request.size = 0;
-        if (request.size == 0 && (call.native.manner == Manner::InPlace || call.gaveError()))
-            request.size = 1;
+        if (block == nullptr && old != nullptr) request.size = call.sizeOfFailedResize(request.size);
         return block;
     });
 }
 
 // As with the operators, the real function runs only where the shim has nothing to finish if it throws.
 void recordThrowing(Invocation& call, const probe::CallSite& site) {
-    const Request request = call.request();
+    const Request request = requestOf(call);
     void* const old = call.oldBlock();
     if (old == nullptr) return probe::allocated(describe(request, call.run()), site);
     call.returned =
@@ -84,15 +46,14 @@ void recordThrowing(Invocation& call, const probe::CallSite& site) {
 }
 
 void recordCopy(Invocation& call, const probe::CallSite& site) {
-    const Manner manner = call.native.manner;
+    const Manner manner = call.shape.manner;
     // The C library's block is freed in a way that we may not see, so it must not be seen to be made.
     const bool ownedAll = std::exchange(thread.ownsAll, manner == Manner::CopiesPath);
     thread.lastBlock = nullptr;
     void* const block = inAllocator([&] { return call.runForBlock(); });
     thread.ownsAll = ownedAll;
     // One that is built on the C library's strdup has been recorded by malloc.
-    if (block == nullptr || block == thread.lastBlock || call.words[call.native.arguments.buffer] != 0)
-        return;
+    if (block == nullptr || block == thread.lastBlock || call.words[call.shape.arguments.buffer] != 0) return;
     const size_t size =
         manner == Manner::CopiesWideText ? usableSize(block) : std::strlen(static_cast<char*>(block)) + 1;
     probe::allocated(describe({Op::Malloc, size}, block), site);
@@ -101,11 +62,11 @@ void recordCopy(Invocation& call, const probe::CallSite& site) {
 [[gnu::noinline]] void* forward(Invocation& call, const probe::CallSite& site) {
     // The allocator also uses these for its own bookkeeping, outside any call of the program's.
     if (isAllocatorCode(site.pc) || codeBehindProxy.contains(Address{site.pc})) return call.run();
-    if (isFree(call.native.op)) {
-        release(call.native.op, call.oldBlock(), reinterpret_cast<void*>(site.pc), [&] { call.run(); });
-    } else if (call.native.manner == Manner::MayThrow) {
+    if (isFree(call.shape.op)) {
+        release(call.shape.op, call.oldBlock(), reinterpret_cast<void*>(site.pc), [&] { call.run(); });
+    } else if (call.shape.manner == Manner::MayThrow) {
         recordThrowing(call, site);
-    } else if (call.native.arguments.size == Arguments::kAbsent) {
+    } else if (call.shape.arguments.size == Arguments::kAbsent) {
         recordCopy(call, site);
     } else {
         recordPlain(call, site);
@@ -116,7 +77,8 @@ void recordCopy(Invocation& call, const probe::CallSite& site) {
 template <size_t Index>
 void* wrapper(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth, uintptr_t fifth,
               uintptr_t sixth) {
-    Invocation call{kNativeCalls[Index], originals[Index], {first, second, third, fourth, fifth, sixth, 0}};
+    Invocation call{
+        kNativeCalls[Index].shape, originals[Index], {first, second, third, fourth, fifth, sixth, 0}};
     return forward(call, HEAPSCAPE_CALL_SITE());
 }
 
@@ -127,7 +89,7 @@ void wrapAll(const link_map* object, std::index_sequence<Index...>) {
     probe::redirect(object, redirections);
     for (size_t i = 0; i < std::size(redirections); ++i) {
         if (redirections[i].original != nullptr)
-            originals[i] = reinterpret_cast<Native>(redirections[i].original);
+            originals[i] = reinterpret_cast<probe::AnyFunction>(redirections[i].original);
     }
 }
 

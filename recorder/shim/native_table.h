@@ -1,65 +1,19 @@
-// The functions that native_calls.cpp wraps, wherever the allocator defines them. They are one operation in
-// many spellings, so a row says only where each argument is and what is odd about the result.
-//
-// Every argument and result must be one word in a register: no floating point, and no structure by value.
+// The functions that native_calls.cpp wraps, wherever the allocator defines them, each with its shape.
 #pragma once
 
-#include "formats/event.h"
+#include "recorder/probe/call_shape.h"
 
 namespace heapscape::shim {
 
-constexpr size_t kMaxArguments = 6;
-
-// Where each thing is among a function's arguments. It is written as one letter for each argument:
-//   b  the block to resize or free      n  a count, which multiplies the size
-//   r  where the new block is stored    s  the size
-//   R  both of those in one             a  the alignment
-//   u  the caller's buffer, if any      o  the offset in the block that is to be aligned
-//   -  anything else                    w  the size, in words
-// A function with r or R returns 0 or an error.
-struct Arguments {
-    static constexpr uint8_t kAbsent = kMaxArguments;
-
-    consteval Arguments(const char* letters) {  // NOLINT(google-explicit-constructor)
-        for (uint8_t place = 0; letters[place] != 0; ++place) {
-            const char letter = letters[place];
-            if (letter == 'b' || letter == 'R') block = place;
-            if (letter == 'r' || letter == 'R') result = place;
-            if (letter == 'u') buffer = place;
-            if (letter == 'n') count = place;
-            if (letter == 's' || letter == 'w') size = place;
-            if (letter == 'w') unit = sizeof(size_t);
-            if (letter == 'a') alignment = place;
-            if (letter == 'o') offset = place;
-        }
-    }
-
-    uint8_t block = kAbsent;
-    uint8_t result = kAbsent;
-    uint8_t buffer = kAbsent;
-    uint8_t count = kAbsent;
-    uint8_t size = kAbsent;
-    uint8_t alignment = kAbsent;
-    uint8_t offset = kAbsent;
-    uint8_t unit = 1;  // of the size, in bytes
-};
-
-enum class Manner : uint8_t {
-    Plain,
-    PageAligned,
-    InPlace,         // null always means that the block stays
-    FreesOnFailure,  // null always means that it is gone
-    MayThrow,        // or run a new-handler
-    CopiesText,      // the size is that of the string returned
-    CopiesWideText,  // mimalloc has changed the width of a character, so the size is the usable one
-    CopiesPath,      // as CopiesText, by way of a block that the C library makes
-};
+using probe::Arguments;
+using probe::Manner;
 
 struct NativeCall {
     const char* name;
-    Op op;
-    Arguments arguments;
-    Manner manner = Manner::Plain;
+    probe::CallShape shape;
+
+    constexpr NativeCall(const char* itsName, Op op, Arguments arguments, Manner manner = Manner::Plain)
+        : name(itsName), shape{op, arguments, manner} {}
 };
 
 inline constexpr NativeCall kNativeCalls[] = {
