@@ -19,6 +19,10 @@ constexpr size_t kMaxSilent = 256;
 
 enum class Outcome { Silent, Rejected, Accepted };
 
+Error cannotListen() {
+    return {"the collector's socket", std::strerror(errno), "allow Unix sockets and getrandom here"};
+}
+
 Outcome readMessage(const Descriptor& connection, const probe::Settings& settings, Message& message) {
     iovec contents{&message.hello, sizeof message.hello};
     // Room for one descriptor exactly: the kernel closes any more.
@@ -46,31 +50,38 @@ Outcome readMessage(const Descriptor& connection, const probe::Settings& setting
 
 }  // namespace
 
-Listener::Listener(probe::Settings& settings)
-    : socket_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
-    const bool random = getentropy(&settings.socket, sizeof settings.socket) == 0 &&
-                        getentropy(settings.token, sizeof settings.token) == 0;
+Listener::Listener(probe::Settings& settings) {
+    if (getentropy(&settings.socket, sizeof settings.socket) != 0 ||
+        getentropy(settings.token, sizeof settings.token) != 0)
+        throw cannotListen();
     settings.collectorUser = geteuid();
     settings_ = settings;
-    const probe::SocketAddress name(settings.socket);
-    if (!random || !socket_ ||
-        bind(socket_.get(), reinterpret_cast<const sockaddr*>(&name.address), name.length) != 0 ||
-        listen(socket_.get(), SOMAXCONN) != 0) {
-        throw Error("the collector's socket", std::strerror(errno), "allow Unix sockets and getrandom here");
-    }
+    listenOn(Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)));
+}
+
+void Listener::listenOn(Descriptor socket) {
+    const probe::SocketAddress name(settings_.socket);
+    if (!socket || bind(socket.get(), reinterpret_cast<const sockaddr*>(&name.address), name.length) != 0 ||
+        listen(socket.get(), SOMAXCONN) != 0)
+        throw cannotListen();
+    sockets_.push_back(std::move(socket));
 }
 
 std::vector<int> Listener::descriptors() const {
-    std::vector<int> all{socket_.get()};
+    std::vector<int> all;
+    for (const Descriptor& socket : sockets_) all.push_back(socket.get());
     for (const Descriptor& connection : silent_) all.push_back(connection.get());
     return all;
 }
 
 bool Listener::accept() {
-    Descriptor connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!connection) return false;
-    silent_.push_back(std::move(connection));
-    return true;
+    for (const Descriptor& socket : sockets_) {
+        Descriptor connection(accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC));
+        if (!connection) continue;
+        silent_.push_back(std::move(connection));
+        return true;
+    }
+    return false;
 }
 
 std::vector<Message> Listener::receive() {
@@ -90,7 +101,7 @@ std::vector<Message> Listener::receive() {
 
 void Listener::turnAway() {
     // After a shutdown, what is queued can still be read, and whoever comes later gets an error.
-    shutdown(socket_.get(), SHUT_RD);
+    for (const Descriptor& socket : sockets_) shutdown(socket.get(), SHUT_RD);
     for (; !silent_.empty() || accept(); silent_.pop_front()) {
         shutdown(silent_.front().get(), SHUT_RD);
         Message message{};

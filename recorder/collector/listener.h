@@ -22,6 +22,9 @@ public:
     // Fills in the socket, the token and the user.
     explicit Listener(probe::Settings& settings);
 
+    // Gives the same name to a new Unix socket of another network namespace. Throws Error.
+    void listenOn(Descriptor socket);
+
     // What to poll for reading.
     std::vector<int> descriptors() const;
     // Never waits. In order of connection, so a parent comes before its child.
@@ -37,7 +40,7 @@ private:
     bool accept();
 
     probe::Settings settings_;
-    Descriptor socket_;
+    std::vector<Descriptor> sockets_;
     std::deque<Descriptor> silent_;  // connected, with nothing sent yet
 };
 

@@ -37,6 +37,8 @@ uint32_t ringLimit;
 std::atomic<uintptr_t> mapping;
 size_t mappedBytes;
 size_t firstMappingBytes;
+bool startsAfresh = true;  // there is no image that this one could be forked from
+size_t blankBytes;         // at image.header, left by retireImage()
 
 bool failed(long result) {
     return result < 0;
@@ -65,21 +67,25 @@ uint32_t ringsAllowed() {
         std::min<uint64_t>(kMaxRings, rings + (limit.rlim_cur - slotOffset(rings)) / slotBytes(kLargeRings)));
 }
 
-ImageHeader* mapSharedMemory(long memory) {
+bool mapSharedMemory(long memory) {
     ringLimit = ringsAllowed();
     if (ringLimit == 0 || failed(systemCall(SYS_ftruncate, memory, slotOffset(ringLimit))) ||
         failed(systemCall(SYS_fcntl, memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))) {
-        return nullptr;
+        return false;
     }
     const uintptr_t preferred = kPreferredBase + (generations % 64 + 1) * kPreferredStride;
+    // However often a process is attached to, it has this memory in one place.
+    const size_t bytes = std::max(blankBytes, slotOffset(0));
     const long address =
-        systemCall(SYS_mmap, preferred, slotOffset(0), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    if (failed(address)) return nullptr;
-    systemCall(SYS_madvise, address, slotOffset(0), MADV_DONTDUMP);
+        systemCall(SYS_mmap, blankBytes != 0 ? reinterpret_cast<uintptr_t>(image.header) : preferred, bytes,
+                   PROT_READ | PROT_WRITE, blankBytes != 0 ? MAP_SHARED | MAP_FIXED : MAP_SHARED, memory, 0);
+    if (failed(address)) return false;
+    systemCall(SYS_madvise, address, bytes, MADV_DONTDUMP);
     mapping = static_cast<uintptr_t>(address);
-    firstMappingBytes = mappedBytes = slotOffset(0);
-    auto* header = reinterpret_cast<ImageHeader*>(address);
-    return backWithMemory(header, header->description.command) ? header : nullptr;
+    firstMappingBytes = mappedBytes = bytes;
+    blankBytes = 0;
+    image.header = reinterpret_cast<ImageHeader*>(address);
+    return backWithMemory(image.header, image.header->description.command);
 }
 
 // Blank memory takes the parent's place: libc's list of robust mutexes may still lead into it.
@@ -98,8 +104,8 @@ void inheritDescription(Description& own, const Description& theirs) {
 bool shareMemory(Hello& hello, const ImageHeader* parent = nullptr) {
     const long memory = systemCall(SYS_memfd_create, "heapscape", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (failed(memory)) return false;
-    image.header = mapSharedMemory(memory);
-    if (image.header != nullptr) {
+    const bool isMapped = mapSharedMemory(memory);
+    if (isMapped) {
         if (parent == nullptr) {
             describeProcess(image.header->description);
         } else {
@@ -111,7 +117,7 @@ bool shareMemory(Hello& hello, const ImageHeader* parent = nullptr) {
         imageId = hello.stamp;
     hello.image = imageId |= 1;
     hello.parentPid = static_cast<uint64_t>(systemCall(SYS_getppid));
-    const bool sent = image.header != nullptr && handOver(image.settings, hello, static_cast<int>(memory));
+    const bool sent = isMapped && handOver(image.settings, hello, static_cast<int>(memory));
     systemCall(SYS_close, memory);
     return sent;
 }
@@ -181,7 +187,7 @@ bool attachImage(Writer& self) {
     page->attaching.lock();
     if (!std::exchange(page->attached, true)) {
         image.pid = systemCall(SYS_getpid);
-        if (generations == 0 ? attachNewProgram() : attachForkedChild(self)) {
+        if (std::exchange(startsAfresh, false) ? attachNewProgram() : attachForkedChild(self)) {
             image.currentGeneration = &page->generation;
             page->generation = ++generations;
             joinImage(self);
@@ -200,6 +206,20 @@ bool attachImage(Writer& self) {
 
 void stopRecording() {
     image.off.store(true, std::memory_order_relaxed);
+}
+
+void withdrawImage() {
+    stopRecording();
+    if (image.currentGeneration != nullptr) *image.currentGeneration = 0;
+}
+
+void retireImage() {
+    if (image.header != nullptr) {
+        blankOut(reinterpret_cast<uintptr_t>(image.header), blankBytes = firstMappingBytes);
+        blankOut(mapping, mappedBytes);
+    }
+    if (Unforked* page = unforked.load()) page->attached = false;
+    startsAfresh = true;
 }
 
 bool hasImage() {

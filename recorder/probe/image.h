@@ -14,7 +14,7 @@ constexpr uintptr_t kPreferredBase = 0x3a00'0000'0000;
 constexpr uintptr_t kPreferredStride = uintptr_t{64} << 30;
 
 struct Image {
-    std::atomic<bool> off{false};        // for good: there is no collector, or it has gone or finished
+    std::atomic<bool> off{false};        // there is no collector, or it has gone or finished
     std::atomic<bool> sandboxed{false};  // by a seccomp filter of the program's own
     Settings settings{};
     ImageHeader* header = nullptr;
@@ -27,6 +27,11 @@ struct Image {
 // Makes sure that this process has its own shared memory, and joins `self`, which has entered, to it.
 bool attachImage(Writer& self);
 void stopRecording();
+// Stops recording, and turns every thread off the fast path too.
+void withdrawImage();
+// Then, once no thread has entered the probe: gives the shared memory back. Its addresses stay mapped, for a
+// thread that was about to look at them. With `off` cleared, the next call begins a new image.
+void retireImage();
 // Whether the header is still being recorded. It is the parent's in a child that has not attached.
 bool hasImage();
 // False in a vfork child, which borrows its parent's memory and must change nothing in it.

@@ -1,28 +1,17 @@
-// Start, fork and exit. None of this is needed for a trace to be right: after SIGKILL the collector has
-// every completed call. It only adds what a process knows best, such as where in the order it forked.
-
-#include <unistd.h>
+#include "recorder/probe/life_cycle.h"
 
 #include <algorithm>
 
-#include "recorder/probe/environment.h"
 #include "recorder/probe/image.h"
-#include "recorder/probe/probe.h"
 
 namespace heapscape::probe {
 namespace {
 
 std::atomic<uint64_t> forks;
 
-template <typename Work>
-void inProbe(Work&& work) {
-    Writer& self = writer;
-    if (!enter(self)) return;
-    work(self);
-    leave(self);
-}
+}  // namespace
 
-void attach() {
+void attachNow() {
     inProbe([](Writer& self) { isRecording(self); });
 }
 
@@ -40,13 +29,6 @@ void afterForkInParent() {
     });
 }
 
-[[gnu::constructor]] void start() {
-    attach();
-    // The child attaches at once, before it can drop the privileges or leave the namespace that it needs to.
-    if (!image.off) pthread_atfork(beforeFork, afterForkInParent, attach);
-}
-
-// Gives the collector a moment to look at the process's memory before it is gone.
 void announceExit() {
     if (!ownsImage()) return;
     ImageHeader& header = *image.header;
@@ -60,19 +42,4 @@ void announceExit() {
     }
 }
 
-[[gnu::destructor]] void finish() {
-    if (ownsImage()) reportCounters();
-    announceExit();
-}
-
-}  // namespace
 }  // namespace heapscape::probe
-
-extern "C" [[gnu::visibility("default")]] void _exit(int status) {
-    heapscape::probe::announceExit();
-    for (;;) heapscape::probe::systemCall(SYS_exit_group, status);
-}
-
-extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept {
-    _exit(status);
-}

@@ -1,13 +1,10 @@
 #include "recorder/probe/loader.h"
 
-#include <dlfcn.h>
 #include <sys/auxv.h>
 
 #include <cstring>
 
 #include "recorder/probe/system.h"
-
-extern "C" void* __libc_stack_end;
 
 namespace heapscape::probe {
 namespace {
@@ -33,25 +30,6 @@ void visitChain(const link_map* object, const char* name, Visit&& visit) {
 }
 
 }  // namespace
-
-uintptr_t* initialStack() {
-    return static_cast<uintptr_t*>(__libc_stack_end);
-}
-
-const link_map* firstObject() {
-    return _r_debug.r_map;
-}
-
-const link_map* ownObject() {
-    const link_map* object = firstObject();
-    while (object->l_ld != _DYNAMIC && object->l_next != nullptr) object = object->l_next;
-    return object;
-}
-
-const link_map* objectAt(uintptr_t address) {
-    dl_find_object found;
-    return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0 ? found.dlfo_link_map : nullptr;
-}
 
 std::span<const Elf64_Phdr> programHeaders(const link_map* object) {
     if (object == firstObject())

@@ -49,6 +49,10 @@ inline uint64_t cycleCounter() {
     return uint64_t{high} << 32 | low;
 }
 
+// Where a C library may keep a thread's id, from its thread pointer: musl 1.2, musl 1.1 and glibc. In this
+// order, no other field is mistaken for it.
+constexpr intptr_t kThreadIdOffsets[] = {0x30, 0x38, 0x2d0};
+
 // The same pointer, but a load through it cannot start before `value` is known.
 template <typename T>
 T* onceKnown(T* pointer, uint64_t value) {

@@ -8,8 +8,6 @@
 
 namespace heapscape::probe {
 
-std::atomic<uintptr_t> knownCode[kKnownCodeSlots];
-
 namespace {
 
 constexpr size_t kMaxModules = 4096;
@@ -29,33 +27,9 @@ std::atomic<bool> loaderHasAllocated;
 const link_map* loader;
 char executable[kMaxPath];
 
-void findBuildId(uintptr_t notes, const Elf64_Phdr& header, ModuleRecord& record) {
-    const size_t alignment = header.p_align == 8 ? 8 : 4;
-    const auto padded = [&](size_t size) { return (size + alignment - 1) / alignment * alignment; };
-    if (!isReadable(notes) || !isReadable(notes + header.p_memsz - 1)) return;
-    for (size_t offset = 0; offset + sizeof(Elf64_Nhdr) <= header.p_memsz;) {
-        const auto& note = *reinterpret_cast<const Elf64_Nhdr*>(notes + offset);
-        const size_t contents = offset + padded(sizeof note + note.n_namesz);
-        offset = contents + padded(note.n_descsz);
-        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof "GNU" && offset <= header.p_memsz) {
-            record.buildIdBytes = std::min<size_t>(note.n_descsz, sizeof record.buildId);
-            std::memcpy(record.buildId, reinterpret_cast<const void*>(notes + contents), record.buildIdBytes);
-        }
-    }
-}
-
 // Returns the module's first address, or 0 if the collector was not told.
 uintptr_t send(Writer& self, const link_map* object) {
-    const AddressRange extent = extentOf(object);
-    ModuleRecord record{headOf(RecordKind::ModuleLoaded, 0, object->l_ld == _DYNAMIC ? 1 : 0),
-                        object->l_addr,
-                        raw(extent.begin),
-                        raw(extent.end),
-                        0,
-                        {}};
-    for (const Elf64_Phdr& header : programHeaders(object)) {
-        if (header.p_type == PT_NOTE) findBuildId(object->l_addr + header.p_vaddr, header, record);
-    }
+    const ModuleRecord record = describeModule(object);
     const char* path = object == firstObject() ? executablePath() : object->l_name;
     return record.end != 0 && writeRecord(self, record, path, kMaxPath) ? record.begin : 0;
 }
@@ -67,10 +41,6 @@ bool announce(Writer& self, const link_map* object) {
     const uintptr_t begin = count < kMaxModules ? send(self, object) : 0;
     if (begin != 0) announced[count++] = {object, begin};
     return begin != 0;
-}
-
-void forgetKnownCode() {
-    for (std::atomic<uintptr_t>& slot : knownCode) slot.store(0, std::memory_order_relaxed);
 }
 
 void announceUnloads(Writer& self) {
@@ -110,11 +80,8 @@ bool announceCode(Writer& self, uintptr_t pc) {
     const link_map* object = objectAt(pc);
     if (object == nullptr || object == loader) return object != nullptr;
     lock.lock();
-    const uintptr_t granule = pc / machine::kProtectionGranule;
     // Asked again: a word of the stack may be left over from a module that went while we waited.
-    if (objectAt(pc) == object && announce(self, object)) {
-        knownCode[granule % kKnownCodeSlots].store(granule, std::memory_order_release);
-    }
+    if (objectAt(pc) == object && announce(self, object)) rememberCode(pc);
     lock.unlock();
     return true;
 }

@@ -7,6 +7,8 @@
 
 #include "recorder/probe/ring_writer.h"
 
+struct link_map;
+
 namespace heapscape::probe {
 
 // A cache of granules whose module has been announced. The loader's own are never in it.
@@ -17,6 +19,11 @@ inline bool isKnownCode(uintptr_t pc) {
     const uintptr_t granule = pc / machine::kProtectionGranule;
     return knownCode[granule % kKnownCodeSlots].load(std::memory_order_acquire) == granule;
 }
+
+void rememberCode(uintptr_t pc);
+void forgetKnownCode();
+// Its end is 0 if its headers cannot be read.
+ModuleRecord describeModule(const link_map* object);
 
 // At start-up, and again in a forked child.
 void announceModules(Writer& self);

@@ -35,11 +35,13 @@ public:
     }
     // Before the block can be reused. Returns whether it was one.
     bool remove(Address block);
+    void clear();
 
 private:
     using Slot = std::atomic<uint16_t>;
     static constexpr uint64_t kGranule = raw(RegionSample::kLarge);
     static constexpr uint64_t kLeafSlots = uint64_t{1} << 20;
+    static constexpr size_t kLeafBytes = kLeafSlots * sizeof(Slot);
     static constexpr uint64_t kLeaves = (uint64_t{1} << machine::kAddressBits) / kGranule / kLeafSlots;
 
     static constexpr uint64_t leafOf(Address block) { return raw(block) / kGranule / kLeafSlots % kLeaves; }

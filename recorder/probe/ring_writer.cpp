@@ -21,6 +21,7 @@ constexpr uint64_t kBackingStep = (32 << 10) / sizeof(uint64_t);
 constexpr uint64_t kWorthwhileClaimWords = 64;
 constexpr uint32_t kMaxPatience = 4096;
 constexpr uint32_t kCallsBetweenRetries = 1024;
+constexpr uint32_t kLossesBetweenQuestions = 65536;
 constexpr uint32_t kWritersInACrowd = 8;
 constexpr Nanoseconds kPatienceWithSilence = milliseconds(100);
 
@@ -75,6 +76,12 @@ bool sleepUntilRoom(Writer& self, uint64_t words, Nanoseconds start) {
     }
 }
 
+// Asking whether the image is abandoned takes system calls, so a thread that never waits does so rarely.
+bool nobodyWillRead(const Writer& self) {
+    return self.header->collectorIsDead() ||
+           (self.ring->lost.load(std::memory_order_relaxed) % kLossesBetweenQuestions == 1 && isAbandoned());
+}
+
 bool waitForRoom(Writer& self, uint64_t words) {
     if (mayWrite(self, words)) {
         self.dropping = false;
@@ -85,7 +92,7 @@ bool waitForRoom(Writer& self, uint64_t words) {
         self.header->nanosecondsWaited.fetch_add(raw(monotonicTime() - start), std::memory_order_relaxed);
         self.header->writersWaiting.fetch_sub(1);
     }
-    if (self.dropping && self.header->collectorIsDead()) stopRecording();
+    if (self.dropping && nobodyWillRead(self)) stopRecording();
     return !self.dropping;
 }
 
@@ -109,15 +116,6 @@ bool makeRoom(Writer& self, uint64_t words) {
     return true;
 }
 
-void holdForLife(pthread_mutex_t& mutex) {
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&mutex, &attributes);
-    pthread_mutex_lock(&mutex);
-}
-
 bool attachThread(Writer& self) {
     uint32_t index = 0;
     Ring* ring = self.untilRetry == 0 ? claimRing(index) : nullptr;
@@ -125,7 +123,7 @@ bool attachThread(Writer& self) {
         self.untilRetry = self.untilRetry == 0 ? kCallsBetweenRetries : self.untilRetry - 1;
         return false;
     }
-    holdForLife(ring->life);
+    holdForLife(*ring);
     ring->use.store(RingUse::Owned, std::memory_order_release);
     self.ring = ring;
     self.id = index + 1;

@@ -138,6 +138,15 @@ int change(RecordKind kind, pthread_t thread, Call&& call) {
 
 }  // namespace
 
+void holdForLife(Ring& ring) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&ring.life, &attributes);
+    pthread_mutex_lock(&ring.life);
+}
+
 void watchForThreadEnd() {
     if (!keyWasSought.exchange(true)) endKey = makeEndKey();
     ++keyUsers;

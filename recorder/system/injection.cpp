@@ -192,7 +192,7 @@ TraceeStop Injection::step(int request) const {
 }
 
 // Each of these steps leaves a thread that can go on by itself.
-long Injection::perform(const SystemCall& call, std::optional<int64_t>* child) {
+long Injection::perform(const SystemCall& call, std::optional<int64_t>* child, Address function) {
     const auto id = static_cast<pid_t>(thread_.id);
     const Registers original =
         std::ranges::find(stopped_.threads(), thread_.id, &StoppedThread::id)->registers;
@@ -200,16 +200,21 @@ long Injection::perform(const SystemCall& call, std::optional<int64_t>* child) {
     const uint64_t allSignals = UINT64_MAX;
     const std::vector<std::byte> extended = extendedStateOf(thread_.id);
     const bool isKnown = ptrace(PTRACE_GETSIGMASK, id, sizeof mask, &mask) == 0 && !extended.empty();
-    const ReturnFrame frame = returnFrame(dataBottom_, code_.signalReturn, original, extended, mask);
+    ReturnFrame frame = returnFrame(dataBottom_, code_.signalReturn, original, extended, mask);
+    const Address stackOfCall = frame.begin;
+    const bool hasFunction = function != Address{};
+    if (hasFunction) returnThrough(code_.callAndReturn, frame);
     Registers calling = original;
-    calling.prepare(call, code_.callAndReturn, frame.begin);
+    calling.prepare(call, hasFunction ? function : code_.callAndReturn, frame.begin);
     if (!isKnown || !writeMemory(stopped_.memory(), frame.begin, frame.bytes) || !calling.applyTo(thread_.id))
         throw CannotInject(stopped_.process().subject(), "its registers cannot be saved", kNoRemedy);
     ptrace(PTRACE_SETSIGMASK, id, sizeof allSignals, &allSignals);
 
     for (int callStops = 0; callStops < 2;) {
         const TraceeStop stop = step(PTRACE_SYSCALL);
-        if (stop.kind == TraceeStop::Kind::SystemCall) ++callStops;
+        if (stop.kind == TraceeStop::Kind::SystemCall &&
+            (!hasFunction || Registers::of(thread_.id).value_or(calling).stackPointer() == stackOfCall))
+            ++callStops;
         unsigned long born = 0;
         if (stop.event == PTRACE_EVENT_CLONE && child != nullptr &&
             ptrace(PTRACE_GETEVENTMSG, id, 0, &born) == 0)
@@ -219,6 +224,7 @@ long Injection::perform(const SystemCall& call, std::optional<int64_t>* child) {
     // Back to a stop like the first, on the way out of which the kernel restarts the thread's own call.
     ptrace(PTRACE_INTERRUPT, id, 0, 0);
     step(PTRACE_CONT);
+    if (hasFunction) setExtendedState(thread_.id, extended);
     ptrace(PTRACE_SETSIGMASK, id, sizeof mask, &mask);
     original.applyTo(thread_.id);
     return result;
@@ -227,6 +233,12 @@ long Injection::perform(const SystemCall& call, std::optional<int64_t>* child) {
 long Injection::call(const SystemCall& call) {
     require(call);
     return stopped_.tracer()->run([&] { return perform(call, nullptr); });
+}
+
+void Injection::run(Address function, uint64_t argument) {
+    const SystemCall done{SYS_getpid, {argument}, "getpid"};
+    require(done);
+    stopped_.tracer()->run([&] { return perform(done, nullptr, function); });
 }
 
 Injection::Clone Injection::clone() {

@@ -46,6 +46,10 @@ public:
     // Error if the process has died or the call hangs; destroy the StoppedProcess then.
     long call(const SystemCall& call);
 
+    // Calls a function of our own in the process. It must take no lock, need little stack, and return
+    // SYS_getpid: the call that the thread then makes tells us that it is done. Throws as call() does.
+    void run(Address function, uint64_t argument);
+
     struct Clone {
         int64_t pid;       // as we see it
         int64_t innerPid;  // as its parent does
@@ -58,7 +62,7 @@ public:
 private:
     bool canBorrow(const StoppedThread& thread, std::span<const MapEntry> mappings) const;
     void readFilters();
-    long perform(const SystemCall& call, std::optional<int64_t>* child);
+    long perform(const SystemCall& call, std::optional<int64_t>* child, Address function = {});
     TraceeStop step(int request) const;
 
     StoppedProcess& stopped_;

@@ -19,6 +19,8 @@ namespace {
 constexpr long kRestartIfAsked = -512;
 constexpr long kRestartFromBlock = -516;
 
+constexpr uint64_t kDirectionFlag = 0x400;  // clear wherever a function begins
+
 // Places in the XSAVE area.
 constexpr size_t kVectorRegistersAt = 160;
 constexpr size_t kVectorRegistersEnd = 416;
@@ -128,6 +130,7 @@ void Registers::prepare(const SystemCall& call, Address instruction, Address sta
     general_.rsp = raw(stack);
     general_.rax = static_cast<uint64_t>(call.number);
     general_.orig_rax = UINT64_MAX;
+    general_.eflags &= ~kDirectionFlag;
     general_.rdi = call.arguments[0];
     general_.rsi = call.arguments[1];
     general_.rdx = call.arguments[2];
@@ -144,6 +147,12 @@ std::vector<std::byte> extendedStateOf(int64_t thread) {
             return {state.begin(), state.begin() + static_cast<ptrdiff_t>(into.iov_len)};
     }
     return {};
+}
+
+void setExtendedState(int64_t thread, std::span<const std::byte> state) {
+    iovec from{const_cast<std::byte*>(state.data()), state.size()};
+    ptrace(PTRACE_SETREGSET, static_cast<pid_t>(thread),
+           state.size() < kHeaderEnd ? NT_PRFPREG : NT_X86_XSTATE, &from);
 }
 
 std::vector<uint64_t> vectorWordsIn(std::span<const std::byte> extendedState) {
@@ -210,6 +219,31 @@ ReturnFrame returnFrame(Address top, Address signalReturn, const Registers& regi
     std::memcpy(frame.bytes.data() + sizeof signalReturn, &context, sizeof context);
     frame.bytes.insert(frame.bytes.end(), area.begin(), area.end());
     return frame;
+}
+
+void returnThrough(Address callAndReturn, ReturnFrame& frame) {
+    // The bare return comes first only to keep the stack aligned.
+    const Address returns[] = {callAndReturn + kCallInstructionLength, callAndReturn};
+    const auto bytes = std::as_bytes(std::span(returns));
+    frame.bytes.insert(frame.bytes.begin(), bytes.begin(), bytes.end());
+    frame.begin = frame.begin - Bytes{bytes.size()};
+}
+
+// A context has the code segment of user programs, and points to its floating-point state just above.
+std::vector<InterruptedState> interruptedStatesIn(Address begin, std::span<const uint64_t> words) {
+    constexpr uint64_t kUserCodeSegment = 0x33;
+    constexpr uint64_t kFarthestState = 1024;
+    std::vector<InterruptedState> states;
+    for (size_t i = 0; i + NGREG < words.size(); ++i) {
+        const Address at = begin + Bytes{i * sizeof(uint64_t)};
+        const uint64_t stateAt = words[i + NGREG];
+        if ((words[i + REG_CSGSFS] & 0xffff) == kUserCodeSegment && stateAt % 64 == 0 &&
+            stateAt - raw(at) < kFarthestState) {
+            states.push_back({at + Bytes{REG_RIP * sizeof(uint64_t)}, Address{words[i + REG_RIP]},
+                              Address{words[i + REG_RSP]}});
+        }
+    }
+    return states;
 }
 
 }  // namespace heapscape::recorder

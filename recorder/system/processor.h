@@ -49,6 +49,7 @@ private:
 
 // The floating-point and vector registers, as the kernel gives them. Empty on failure.
 std::vector<std::byte> extendedStateOf(int64_t thread);
+void setExtendedState(int64_t thread, std::span<const std::byte> state);
 // Those of its words that a compiler might keep a pointer in.
 std::vector<uint64_t> vectorWordsIn(std::span<const std::byte> extendedState);
 
@@ -75,5 +76,16 @@ struct ReturnFrame {
 // Without an extended state, that is reset.
 ReturnFrame returnFrame(Address top, Address signalReturn, const Registers& registers,
                         std::span<const std::byte> extendedState, uint64_t signalMask);
+// Makes it the stack of a function that returns to callAndReturnCode() at that address, and then as before.
+void returnThrough(Address callAndReturn, ReturnFrame& frame);
+
+// What a signal's handler will return to, as the kernel has saved it on a stack.
+struct InterruptedState {
+    Address instructionPointerAt;  // where the next is kept
+    Address instructionPointer;
+    Address stackPointer;
+};
+// All that lie in these words of a stack, which begin at `begin`. Some may be of handlers that have returned.
+std::vector<InterruptedState> interruptedStatesIn(Address begin, std::span<const uint64_t> words);
 
 }  // namespace heapscape::recorder

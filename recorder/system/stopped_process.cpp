@@ -9,6 +9,9 @@
 namespace heapscape::recorder {
 namespace {
 
+constexpr std::chrono::microseconds kMoment{20};
+constexpr std::chrono::seconds kLongestExec{60};
+
 // Most interrupted calls are restarted by the kernel, but epoll_wait() and others with a time limit fail.
 // Made again, they wait their whole time anew. close() has had its effect, and must not be repeated.
 void restartIfInterrupted(StoppedThread& thread) {
@@ -23,10 +26,7 @@ void restartIfInterrupted(StoppedThread& thread) {
 StoppedProcess::StoppedProcess(const ProcessFolder& process, Nanoseconds patience,
                                std::optional<int64_t> only)
     : process_(process), memory_(openMemory(process, O_RDWR)) {
-    // Ctrl+Z would freeze the process along with us.
-    struct sigaction ignore {};
-    ignore.sa_handler = SIG_IGN;
-    sigaction(SIGTSTP, &ignore, &onSuspend_);
+    ignoreSuspension();
     tracer_->run([&] {
         stoppedAt_ = std::chrono::steady_clock::now();
         const Deadline deadline = stoppedAt_ + std::chrono::nanoseconds(raw(patience));
@@ -55,8 +55,56 @@ StoppedProcess::StoppedProcess(const ProcessFolder& process, Nanoseconds patienc
     });
 }
 
+StoppedProcess::StoppedProcess(const ProcessFolder& process, const std::function<void()>& letGo)
+    : process_(process) {
+    tracer_->run([&] {
+        const auto id = static_cast<pid_t>(process.pid());
+        if (ptrace(PTRACE_SEIZE, id, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) != 0)
+            throw explainRefusal(process.subject(), AccessFacts::of(process));
+        letGo();
+        const Deadline deadline = std::chrono::steady_clock::now() + kLongestExec;
+        std::optional<TraceeStop> stop = awaitStop(id, deadline);
+        for (; stop && stop->kind != TraceeStop::Kind::Gone && stop->event != PTRACE_EVENT_EXEC;
+             stop = awaitStop(id, deadline))
+            ptrace(PTRACE_CONT, id, 0, stop->kind == TraceeStop::Kind::Signal ? stop->signal : 0);
+        stoppedAt_ = std::chrono::steady_clock::now();
+        // That stop is still inside the call, which would overwrite a register.
+        if (stop && ptrace(PTRACE_INTERRUPT, id, 0, 0) == 0 && ptrace(PTRACE_CONT, id, 0, 0) == 0)
+            awaitThread(id, deadline);
+        if (threads_.empty())
+            throw Refusal(process.subject(), "it did not start", "try it without heapscape");
+        memory_ = openMemory(process, O_RDWR);
+    });
+    ignoreSuspension();
+}
+
 StoppedProcess::~StoppedProcess() {
     resume();
+}
+
+// Ctrl+Z would freeze the process along with us.
+void StoppedProcess::ignoreSuspension() {
+    struct sigaction ignore {};
+    ignore.sa_handler = SIG_IGN;
+    sigaction(SIGTSTP, &ignore, &onSuspend_);
+}
+
+void StoppedProcess::advance(std::span<const int64_t> threads, Nanoseconds patience) {
+    tracer_->run([&] {
+        const Deadline deadline = std::chrono::steady_clock::now() + std::chrono::nanoseconds(raw(patience));
+        std::vector<int64_t> seen;
+        for (const StoppedThread& thread : threads_) seen.push_back(thread.id);
+        std::ranges::sort(seen);
+        std::erase_if(threads_,
+                      [&](const StoppedThread& it) { return std::ranges::count(threads, it.id) != 0; });
+        for (const int64_t thread : threads) ptrace(PTRACE_CONT, static_cast<pid_t>(thread), 0, 0);
+        std::this_thread::sleep_for(kMoment);
+        for (const int64_t thread : threads) ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0);
+        for (std::vector<int64_t> awaited(threads.begin(), threads.end()); !awaited.empty();
+             awaited = interruptNewThreads(seen, std::nullopt)) {
+            for (const int64_t thread : awaited) awaitThread(thread, deadline);
+        }
+    });
 }
 
 // Seizing alone does not disturb a thread, so none is interrupted unless all can be had.

@@ -30,6 +30,9 @@ class StoppedProcess {
 public:
     // Throws Refusal or StopTimedOut. With `only`, the other threads run on.
     StoppedProcess(const ProcessFolder& process, Nanoseconds patience, std::optional<int64_t> only = {});
+    // Of a process with one thread that execs once `letGo` is called: before its new program's first
+    // instruction. Throws Refusal, without calling that if it cannot be traced.
+    StoppedProcess(const ProcessFolder& process, const std::function<void()>& letGo);
     ~StoppedProcess();
     StoppedProcess(const StoppedProcess&) = delete;
     StoppedProcess& operator=(const StoppedProcess&) = delete;
@@ -44,11 +47,15 @@ public:
 
     void setRegisters(int64_t thread, const Registers& registers);
 
+    // Lets these threads run for a moment. Throws as the constructor does; destroy the object then.
+    void advance(std::span<const int64_t> threads, Nanoseconds patience);
+
     // Since the first thread was told to stop, and until the last was let go.
     Nanoseconds pause() const;
     void resume();
 
 private:
+    void ignoreSuspension();
     std::vector<int64_t> interruptNewThreads(std::vector<int64_t>& seen, std::optional<int64_t> only);
     void awaitThread(int64_t thread, Deadline deadline);
 

@@ -69,6 +69,7 @@ bool attachImage(Writer& self) {
     return true;
 }
 
+void holdForLife(Ring&) {}
 void watchForThreadEnd() {}
 
 Ring* claimRing(uint32_t& index) {
