@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include "cli/report.h"
 #include "cli/subcommands.h"
@@ -31,6 +32,7 @@ Nanoseconds lengthOf(const std::string& option, const std::string& text) {
 
 // Gives up before the kernel would have to kill something.
 int reportWithinRoom(const InspectArguments& arguments) {
+    malloc_trim(0);
     TerminalProgress progress;
     const recorder::HeadroomWatch watch({}, recorder::kLeastHeadroom, [&] { progress.cancel(); });
     try {

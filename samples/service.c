@@ -3,7 +3,7 @@
 // sessions are a small part of the memory, yet the size of the process follows the largest burst.
 //
 // With the argument "fixed", sessions come from chunks of their own, and free pages are returned after a
-// burst.
+// burst. With "stay", it does not exit, and so can be inspected.
 #include <malloc.h>
 #include <unistd.h>
 
@@ -59,8 +59,9 @@ static void serve_burst(size_t requests, int fixed) {
 
 int main(int argc, char** argv) {
     const int fixed = argc == 2 && strcmp(argv[1], "fixed") == 0;
-    if (argc > 1 && !fixed) {
-        fprintf(stderr, "usage: %s [fixed]\n", argv[0]);
+    const int stays = argc == 2 && strcmp(argv[1], "stay") == 0;
+    if (argc > 1 && !fixed && !stays) {
+        fprintf(stderr, "usage: %s [fixed | stay]\n", argv[0]);
         return 2;
     }
     for (size_t burst = 1; burst <= kBursts; ++burst) {
@@ -68,5 +69,6 @@ int main(int argc, char** argv) {
         usleep(100000);
     }
     printf("%d bursts served\n", kBursts);
+    if (stays && fflush(stdout) == 0) pause();
     return 0;
 }

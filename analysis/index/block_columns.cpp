@@ -181,6 +181,11 @@ void unpackRuns(ByteReader& in, size_t count, Take take) {
 
 }  // namespace
 
+Blob packBlocks(std::span<const LiveBlock> blocks) {
+    return packRuns(
+        blocks.size(), [&](size_t i) -> const LiveBlock& { return blocks[i]; }, [](size_t) { return 0U; });
+}
+
 Blob packBlocks(std::span<const LiveBlock* const> blocks) {
     return packRuns(
         blocks.size(), [&](size_t i) -> const LiveBlock& { return *blocks[i]; }, [](size_t) { return 0U; });

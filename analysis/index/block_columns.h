@@ -11,6 +11,7 @@
 
 namespace heapscape::analysis {
 
+Blob packBlocks(std::span<const LiveBlock> blocks);
 Blob packBlocks(std::span<const LiveBlock* const> blocks);
 Blob packDepartures(std::span<const Departure> departures);
 

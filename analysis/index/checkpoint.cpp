@@ -35,13 +35,16 @@ size_t Checkpoint::parts() const {
 }
 
 Checkpoint saveCheckpoint(IndexFile& index, const HeapModel& model, size_t nextSegment) {
-    const std::vector<const LiveBlock*> blocks = model.state.live().inOrder();
-    const Checkpoint checkpoint{model.tally.summary().end, nextSegment, blocks.size()};
+    const LiveSet& live = model.state.live();
+    const std::optional<std::span<const LiveBlock>> sorted = live.ifSorted();
+    const std::vector<const LiveBlock*> order = sorted ? std::vector<const LiveBlock*>() : live.inOrder();
+    const Checkpoint checkpoint{model.tally.summary().end, nextSegment, live.size()};
     ArchiveWriter rest;
     rest(model.tally, model.ranges);
     index.put(sectionName(checkpoint), rest.bytes());
     inParallel(checkpoint.parts(), [&](size_t part) {
-        index.put(sectionName(checkpoint, part), packBlocks(partOf(std::span(blocks), part)));
+        index.put(sectionName(checkpoint, part),
+                  sorted ? packBlocks(partOf(*sorted, part)) : packBlocks(partOf(std::span(order), part)));
     });
     return checkpoint;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analysis/base/parallel.h"
 #include "analysis/index/cache.h"
 #include "analysis/index/leavers.h"
 #include "analysis/index/pages_part.h"
@@ -90,7 +91,9 @@ public:
         } catch (const Damage&) {
             lostBaseline_ = true;
         }
-        for (IndexPart* part : parts_) part->begin(model_.state.live().sorted());
+        const std::span<const LiveBlock> blocks = model_.state.live().sorted();
+        inParallel(
+            parts_.size(), [&](size_t part) { parts_.at(part)->begin(blocks); }, threadsFor(blocks.size()));
         start(0);
         checkpoint();
     }

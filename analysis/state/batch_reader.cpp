@@ -1,5 +1,6 @@
 #include "analysis/state/batch_reader.h"
 
+#include "analysis/base/large_vector.h"
 #include "formats/store/baseline.h"
 
 namespace heapscape::analysis {
@@ -13,11 +14,25 @@ const StreamInfo* forkedFrom(const TraceReader& reader, const StreamInfo& stream
 }
 
 LiveSet baselineOf(const TraceReader& reader, StreamId stream) {
-    LiveSet live;
-    for (const BaselineBlock& block : readBaseline(reader, stream)) {
-        if (block.allocation.allocates()) live.put(LiveBlock::inheritedFrom(block));
+    // An inspection's blocks are stored in order of address, and so need no sorting.
+    std::vector<LiveBlock> inOrder;
+    std::optional<LiveSet> live;
+    const auto add = [&](std::span<const BaselineBlock> blocks) {
+        for (const BaselineBlock& block : blocks) {
+            if (!block.allocation.allocates()) continue;
+            if (!live && !inOrder.empty() && block.allocation.returned <= inOrder.back().address)
+                live.emplace(std::exchange(inOrder, {}));
+            live ? live->put(LiveBlock::inheritedFrom(block))
+                 : inOrder.push_back(LiveBlock::inheritedFrom(block));
+        }
+    };
+    if (reader.stream(stream).beginning == Beginning::Baseline) {
+        reserveLarge(inOrder, reader.baselineBlocks(stream));
+        visitBaseline(reader, stream, add);
+    } else {
+        add(readBaseline(reader, stream));
     }
-    return live;
+    return live ? std::move(*live) : LiveSet(std::move(inOrder));
 }
 
 BatchReader::BatchReader(const TraceReader& reader, StreamId stream, size_t firstSegment)

@@ -48,11 +48,10 @@ std::vector<SortKey> sortedKeysOf(const std::vector<LiveBlock>& slots, auto isVa
 }  // namespace
 
 LiveSet::LiveSet(std::vector<LiveBlock> inAddressOrder)
-    : sorted_(std::move(inAddressOrder)), size_(sorted_.size()) {
-    rebuildTable();
-}
+    : sorted_(std::move(inAddressOrder)), sortedSlots_(sorted_.size()), size_(sorted_.size()) {}
 
 LiveBlock* LiveSet::slotOrAdd(const LiveBlock& block) {
+    needTable();
     Entry& entry = table_[probe(block.address)];
     if (!entry.isEmpty()) return const_cast<LiveBlock*>(&slotOf(entry));
     const size_t slots = sortedSlots_ + recent_.size();
@@ -68,9 +67,9 @@ LiveBlock* LiveSet::slotOrAdd(const LiveBlock& block) {
 }
 
 const std::vector<LiveBlock>& LiveSet::sorted() {
-    if (!recent_.empty() || size_ != sorted_.size()) {
+    if (!ifSorted()) {
         merge();
-        rebuildTable();
+        table_.clear();
     }
     return sorted_;
 }
@@ -116,11 +115,11 @@ void LiveSet::merge() {
         sorted_[old + left - 1] = recent_[key.slot];
     }
     recent_.clear();
+    sortedSlots_ = sorted_.size();
 }
 
-void LiveSet::rebuildTable() {
+void LiveSet::rebuildTable() const {
     constexpr size_t kAhead = 16;
-    sortedSlots_ = sorted_.size();
     const size_t slots = sortedSlots_ + recent_.size();
     const size_t entries = std::bit_ceil(slots * 5 / 2 + 64);
     table_.clear();

@@ -3,11 +3,14 @@
 // Checkpoints and censuses want address order, so most blocks are kept that way. A released block
 // leaves its slot vacant, and allocators reuse addresses, so in a steady state few additions are recent.
 // Invariant: an address has at most one slot, and the table has an entry for each slot, vacant or not.
+// The table is made at the first look-up, since a set that is only listed would pay half as much again for
+// it. So even look-ups are for one thread at a time.
 #pragma once
 
 #include <tsl/robin_map.h>
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,6 +32,7 @@ public:
 
     size_t size() const { return size_; }
     const LiveBlock* find(Address address) const {
+        needTable();
         const Entry entry = table_[probe(address)];
         return entry.isEmpty() || isVacant(slotOf(entry)) ? nullptr : &slotOf(entry);
     }
@@ -64,6 +68,7 @@ public:
     template <typename AddressAt, typename Visit>
     void visitPrefetched(size_t count, AddressAt addressAt, Visit visit) {
         constexpr size_t kLead = 12;
+        if (count != 0) needTable();
         std::array<Place, 32> places;
         static_assert(2 * kLead < places.size());
         for (size_t i = 0; i < count + 2 * kLead; ++i) {
@@ -78,6 +83,10 @@ public:
     const std::vector<LiveBlock>& sorted();
     // The same order without moving a block, which is much cheaper if the set is to change further.
     std::vector<const LiveBlock*> inOrder() const;
+    // All of them, if they happen to lie in order already.
+    std::optional<std::span<const LiveBlock>> ifSorted() const {
+        return recent_.empty() && size_ == sorted_.size() ? std::optional(std::span(sorted_)) : std::nullopt;
+    }
     std::vector<LiveBlock> release() &&;
 
 private:
@@ -124,13 +133,17 @@ private:
     // The slot of the block's address. If there is none, it adds the block and returns null.
     LiveBlock* slotOrAdd(const LiveBlock& block);
     void merge();
-    void rebuildTable();
+    void rebuildTable() const;
+    void needTable() const {
+        if (table_.empty()) [[unlikely]]
+            rebuildTable();
+    }
 
     std::vector<LiveBlock> sorted_;
     std::vector<LiveBlock> recent_;
-    std::vector<Entry> table_;  // open addressing, at most half full
+    mutable std::vector<Entry> table_;  // open addressing, at most half full
     size_t sortedSlots_ = 0;
-    size_t mask_ = 0;
+    mutable size_t mask_ = 0;
     size_t size_ = 0;
 };
 

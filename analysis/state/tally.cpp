@@ -36,6 +36,7 @@ Tally::Tally(Grouping grouping, const StreamInfo& stream, Instant begin,
         add(block, weight, group(groupOf(grouping, block.arena, block.thread)).totals);
         live_ += times(weight, block.size);
     }
+    summary_.knowsUsable = property::isInspection(stream);
     summary_.begin = summary_.end = summary_.peakLiveAt = begin;
     summary_.peakLive = lowest_ = highest_ = live_;
 }

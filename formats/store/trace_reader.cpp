@@ -70,6 +70,7 @@ void appendBaselinePart(const Rows& row, uint64_t part, std::vector<BaselineBloc
     const auto count = static_cast<uint32_t>(row.number(0));
     std::vector<Event> events;
     unpackEvents(row.blob(2), {.index = part, .events = count, .allocations = count}, events);
+    if (blocks.empty()) blocks.reserve(events.size());
     for (const Event& event : events) blocks.push_back({event});
     unpackBirths(row.blob(1), std::span(blocks).last(count));
 }
@@ -286,6 +287,13 @@ std::vector<BaselineBlock> TraceReader::storedBaseline(StreamId stream) const {
         if (part != parts) ByteReader::fail("a part is missing");
         return baseline;
     });
+}
+
+uint64_t TraceReader::baselineBlocks(StreamId stream) const {
+    const std::lock_guard guard(state_->mutex);
+    Rows row = state_->database.query("SELECT sum(max(0, min(blocks, ?))) FROM baselines WHERE stream = ?",
+                                      kSegmentEvents, stream);
+    return row.next() ? row.number(0) : 0;
 }
 
 uint64_t TraceReader::baselineParts(StreamId stream) const {

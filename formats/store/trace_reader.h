@@ -49,6 +49,7 @@ public:
     // What is stored for Beginning::Baseline. formats/store/baseline.h serves every kind of beginning.
     std::vector<BaselineBlock> storedBaseline(StreamId stream) const;
     // The same, a part at a time.
+    uint64_t baselineBlocks(StreamId stream) const;
     uint64_t baselineParts(StreamId stream) const;
     void readBaselinePart(StreamId stream, uint64_t part, std::vector<BaselineBlock>& into) const;
     // In order of time, and within the stream's events. A damaged one is listed too, and fails when it is

@@ -71,6 +71,13 @@ ImageFacts describeProcess(const ProcessFolder& process) {
         .mappings = mappingsIn(process.text("maps"))};
     // A server that has rewritten its title pads it.
     while (!facts.command.empty() && facts.command.back().empty()) facts.command.pop_back();
+    // Like "232 0x4 0x7f00 … 0x7ffc 0x7f01", with the stack pointer last but one; or "running".
+    for (const int64_t thread : process.threads()) {
+        const std::vector<std::string> words = split(process.threadText(thread, "syscall"), ' ');
+        if (words.size() >= 3)
+            facts.threads.push_back({static_cast<uint64_t>(thread), "",
+                                     Address{std::strtoull(words.end()[-2].c_str(), nullptr, 16)}});
+    }
     for (std::string& variable : split(process.text("environ"), '\0')) {
         if (isAllocatorSetting(variable)) facts.allocatorSettings.push_back(std::move(variable));
     }
@@ -113,6 +120,7 @@ ImageTaker::ImageTaker(const ProcessFolder& process, const ImageOptions& options
       outline_(describeProcess(process)) {
     outline_.pages = before_.sample;
     outline_.written = unionOf(before_.sample.resident, before_.sample.swapped);
+    facts_ = outline_;
 }
 
 std::string ImageTaker::method() const {
@@ -218,7 +226,7 @@ void ImageTaker::adoptPages(PageSample pages) {
 }
 
 void ImageTaker::capture(StoppedProcess& stopped) {
-    facts_ = outline_;
+    facts_.threads.clear();
     captureThreads(stopped);
     maps_ = process_.text("maps");
     if (!usesClone_ || !notInherited_.empty()) {

@@ -22,7 +22,7 @@ public:
     // Looks at the process as it runs. Throws Refusal.
     ImageTaker(const ProcessFolder& process, const ImageOptions& options);
 
-    // What is known without a pause: no threads, and no memory to read.
+    // What is known without a pause: no memory to read, and only the stacks of the threads that wait.
     const ImageFacts& outline() const { return outline_; }
     const std::optional<Sharing>& sharing() const { return before_.sharing; }
 

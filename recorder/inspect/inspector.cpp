@@ -107,7 +107,7 @@ private:
             if (std::ranges::count(pids, gone) == 0) writer.end(gone, Ending::Exited, now());
         }
         // The processes of one round share a time, so that their sizes add up at it.
-        const Nanoseconds time = now();
+        const Nanoseconds time = known_.empty() ? Nanoseconds{} : now();
         for (const int64_t pid : pids) {
             try {
                 std::optional<ProcessFolder> other;

@@ -21,6 +21,15 @@ void restartIfInterrupted(StoppedThread& thread) {
     thread.registers.applyTo(thread.id);
 }
 
+// By the text of its `syscall` file, which begins with the call's number, or with "running".
+bool failsIfStopped(const std::string& text) {
+    constexpr long kRestarted[] = {
+        SYS_futex,    SYS_nanosleep, SYS_clock_nanosleep, SYS_restart_syscall, SYS_ppoll,
+        SYS_pselect6, SYS_wait4};
+    return !text.empty() && std::isdigit(text[0]) != 0 &&
+           std::ranges::count(kRestarted, std::stol(text)) == 0;
+}
+
 }  // namespace
 
 StoppedProcess::StoppedProcess(const ProcessFolder& process, Nanoseconds patience,
@@ -28,25 +37,17 @@ StoppedProcess::StoppedProcess(const ProcessFolder& process, Nanoseconds patienc
     : process_(process), memory_(openMemory(process, O_RDWR)) {
     ignoreSuspension();
     tracer_->run([&] {
-        stoppedAt_ = std::chrono::steady_clock::now();
-        const Deadline deadline = stoppedAt_ + std::chrono::nanoseconds(raw(patience));
+        const Deadline deadline = std::chrono::steady_clock::now() + std::chrono::nanoseconds(raw(patience));
         std::vector<int64_t> seen;
         std::exception_ptr failure;
-        // A thread may start another until it has stopped.
-        for (bool foundNew = true; foundNew && !failure;) {
-            const size_t known = seen.size();
-            const auto attempt = [&](const auto& step) {
-                try {
-                    step();
-                } catch (const Error&) {
-                    if (!failure) failure = std::current_exception();
-                }
-            };
-            std::vector<int64_t> interrupted;
-            attempt([&] { interrupted = interruptNewThreads(seen, only); });
-            // Even after a failure, since each of them may have a call to restart.
-            for (const int64_t thread : interrupted) attempt([&] { awaitThread(thread, deadline); });
-            foundNew = seen.size() > known;
+        try {
+            // A thread may start another until it has stopped.
+            for (size_t known = SIZE_MAX; known != seen.size();) {
+                known = seen.size();
+                stopThreads(seizeNewThreads(seen, only), deadline);
+            }
+        } catch (const Error&) {
+            failure = std::current_exception();
         }
         if (!failure && !threads_.empty()) return;
         resume();
@@ -99,17 +100,15 @@ void StoppedProcess::advance(std::span<const int64_t> threads, Nanoseconds patie
                       [&](const StoppedThread& it) { return std::ranges::count(threads, it.id) != 0; });
         for (const int64_t thread : threads) ptrace(PTRACE_CONT, static_cast<pid_t>(thread), 0, 0);
         std::this_thread::sleep_for(kMoment);
-        for (const int64_t thread : threads) ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0);
-        for (std::vector<int64_t> awaited(threads.begin(), threads.end()); !awaited.empty();
-             awaited = interruptNewThreads(seen, std::nullopt)) {
-            for (const int64_t thread : awaited) awaitThread(thread, deadline);
-        }
+        for (std::vector<int64_t> running(threads.begin(), threads.end()); !running.empty();
+             running = seizeNewThreads(seen, std::nullopt))
+            stopThreads(running, deadline);
     });
 }
 
 // Seizing alone does not disturb a thread, so none is interrupted unless all can be had.
-std::vector<int64_t> StoppedProcess::interruptNewThreads(std::vector<int64_t>& seen,
-                                                         std::optional<int64_t> only) {
+std::vector<int64_t> StoppedProcess::seizeNewThreads(std::vector<int64_t>& seen,
+                                                     std::optional<int64_t> only) {
     std::vector<int64_t> seized;
     const std::vector<int64_t> earlier = seen;
     for (const int64_t thread : process_.threads()) {
@@ -126,9 +125,30 @@ std::vector<int64_t> StoppedProcess::interruptNewThreads(std::vector<int64_t>& s
         }
     }
     std::ranges::sort(seen);
-    if (earlier.empty()) stoppedAt_ = std::chrono::steady_clock::now();
-    for (const int64_t thread : seized) ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0);
     return seized;
+}
+
+// Those whose call would fail are stopped one at a time, so that our death can leave only one of them
+// unmended.
+void StoppedProcess::stopThreads(std::vector<int64_t> threads, Deadline deadline) {
+    const auto others = std::ranges::partition(
+        threads, [&](int64_t thread) { return failsIfStopped(process_.threadText(thread, "syscall")); });
+    const auto interrupt = [](int64_t thread) { ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0); };
+    if (stoppedAt_ == Deadline{}) stoppedAt_ = std::chrono::steady_clock::now();
+    for (const int64_t thread : std::span(threads.begin(), others.begin())) {
+        interrupt(thread);
+        awaitThread(thread, deadline);
+    }
+    std::ranges::for_each(others, interrupt);
+    std::optional<StopTimedOut> late;
+    for (const int64_t thread : others) {
+        try {
+            awaitThread(thread, deadline);
+        } catch (const StopTimedOut& error) {
+            late = error;  // the rest may still have a call to restart
+        }
+    }
+    if (late) throw StopTimedOut(*late);
 }
 
 void StoppedProcess::awaitThread(int64_t thread, Deadline deadline) {

@@ -56,7 +56,8 @@ public:
 
 private:
     void ignoreSuspension();
-    std::vector<int64_t> interruptNewThreads(std::vector<int64_t>& seen, std::optional<int64_t> only);
+    std::vector<int64_t> seizeNewThreads(std::vector<int64_t>& seen, std::optional<int64_t> only);
+    void stopThreads(std::vector<int64_t> threads, Deadline deadline);
     void awaitThread(int64_t thread, Deadline deadline);
 
     const ProcessFolder& process_;

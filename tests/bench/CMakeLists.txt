@@ -20,7 +20,9 @@ heapscape_strict(bench-periodic-trim)
 target_link_libraries(bench-periodic-trim PRIVATE Threads::Threads)
 add_dependencies(heapscape-bench bench-periodic-trim)
 
-foreach(name busy_threads stepped_calls)
+add_dependencies(heapscape-bench inspected_programs)
+
+foreach(name big_heap busy_threads stepped_calls)
     add_executable(bench-${name} programs/${name}.c)
     heapscape_strict(bench-${name})
     target_link_libraries(bench-${name} PRIVATE Threads::Threads)
