@@ -44,7 +44,8 @@ void PictureOptions::declare(Command& command) {
     command.choice("--palette", {"default", "mtrgraph"}, palette,
                    "The colours of fullness; the default is safe for colour blindness");
     command.choice("--theme", {"dark", "light"}, theme, "The background");
-    command.choice("--across", {"events", "time"}, across, "What the horizontal axis counts");
+    command.choice("--across", {"events", "time"}, across,
+                   "What the horizontal axis counts; by default events, or time for inspections");
     trace.declareProcess(command);
     trace.declareSites(command);
 }

@@ -14,7 +14,7 @@ struct PictureOptions {
     std::string colour = "fullness";
     std::string palette = "default";
     std::string theme;
-    std::string across = "events";
+    std::string across;
     bool force = false;
 
     void declare(Command& command);  // all but the files and the output

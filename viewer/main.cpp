@@ -47,7 +47,10 @@ public:
         return {static_cast<int>(number("width").value_or(0)),
                 static_cast<int>(number("height").value_or(0))};
     }
-    map::Across across() const { return text("across") == "time" ? map::Across::Time : map::Across::Events; }
+    std::optional<map::Across> across() const {
+        if (!has("across")) return std::nullopt;
+        return text("across") == "time" ? map::Across::Time : map::Across::Events;
+    }
     Overwrite overwrite() const { return has("force") ? Overwrite::Yes : Overwrite::No; }
 
     map::Colouring colouring() const {
@@ -93,7 +96,7 @@ analysis::Progress::Listener progressLine() {
 }
 
 Viewport rangeOf(const map::HeapMap& map, const Arguments& arguments) {
-    const map::Across across = arguments.across();
+    const map::Across across = arguments.across().value_or(map.usualAcross());
     const std::string path = map.heap().reader().path();
     if (across == map::Across::Time && !map.time().hasClock())
         throw Error(path, "it has no clock", "leave out --across time");

@@ -135,8 +135,8 @@ std::vector<SiteChange> changedSites(const Sites& before, const Sites& after, co
     const MeasureInBoth made(first, second, Measure::Allocated, progress);
     const std::array knowsPinned = {!first.heap().timeline().splits.empty(),
                                     !second.heap().timeline().splits.empty()};
-    const std::array knowsCalls = {first.heap().summary().sample.isWhole(),
-                                   second.heap().summary().sample.isWhole()};
+    const std::array knowsCalls = {first.heap().summary().sample.isWhole() && !first.heap().isInspection(),
+                                   second.heap().summary().sample.isWhole() && !second.heap().isInspection()};
     std::set<std::string> functions;
     for (const MeasureInBoth* measure : {&live, &pinned, &made}) {
         for (const Amounts& side : measure->sides()) {

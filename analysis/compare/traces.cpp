@@ -67,6 +67,7 @@ const SplitPoint* largestHeap(const Heap& heap) {
 
 Figures timelineFigures(const Heap& heap) {
     Figures figures;
+    if (!heap.knowsParts()) return figures;
     Readings readings;
     for (const SplitPoint& point : heap.timeline().splits) readings.push_back({point.at, point.split.heap()});
     addResidency(readings, figures);
@@ -75,7 +76,7 @@ Figures timelineFigures(const Heap& heap) {
         figures.add(Metric::OutsideMalloc, peak->split.outsideMalloc);
     }
     addMappingCalls(heap, figures);
-    if (heap.summary().sample.isWhole())
+    if (heap.summary().sample.isWhole() && !heap.isInspection())
         figures.add(Metric::Allocations, static_cast<double>(heap.summary().allocations));
     figures.add(Metric::PeakLive, heap.summary().peakLive);
     if (!heap.timeline().live.empty()) figures.add(Metric::EndLive, heap.timeline().live.back().live);
@@ -123,6 +124,7 @@ Figures layoutFigures(const Sites& sites, const Progress& progress) {
     const Heap& heap = sites.heap();
     const Summary& summary = heap.summary();
     Figures figures;
+    if (!heap.knowsParts()) return figures;
     if (const SplitPoint* peak = largestHeap(heap)) {
         figures.add(Metric::Live, peak->split.live);
         figures.add(Metric::Padding, peak->split.padding);
@@ -130,7 +132,7 @@ Figures layoutFigures(const Sites& sites, const Progress& progress) {
         figures.add(Metric::Retained, peak->split.retained);
     }
     if (property::text(heap.stream().properties, property::kAddresses) == "stand-in" ||
-        !summary.sample.isWhole())
+        !summary.sample.isWhole() || heap.isInspection())
         return figures;
     const Instant fullest = std::max(summary.peakLiveAt, summary.begin);
     const uint64_t shared =
@@ -162,7 +164,12 @@ Comparison compareTraces(const Sites& first, const Sites& second, const Progress
     if (first.heap().reader().streams().size() > 1 || second.heap().reader().streams().size() > 1)
         comparison.note(
             "One heap of each trace is compared. Only tree_peak_bytes is of all their processes.");
-    comparison.sites = changedSites(first, second, progress);
+    if (first.heap().isInspection() || second.heap().isInspection())
+        comparison.note("The peak of an inspection is only the highest that was seen.");
+    // A kind of block and a line of code are not to be compared.
+    if (first.heap().isInspection() == second.heap().isInspection() && first.heap().knowsParts() &&
+        second.heap().knowsParts())
+        comparison.sites = changedSites(first, second, progress);
     comparison.note(first.heap().summary().sample.isWhole() && second.heap().summary().sample.isWhole()
                         ? "Each trace is one run, so these differences have no interval."
                         : "Each trace is one run, so the intervals allow only for the sampling of regions.");

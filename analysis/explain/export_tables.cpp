@@ -69,13 +69,17 @@ exporting::Series seriesUpTo(const Heap& heap, Instant at, const Progress& progr
     addColumn("highest_live_bytes", timeline.live, [](auto& point) { return raw(point.highest); });
     addColumn("live_blocks", live, [](auto& point) { return point.blocks; });
     const bool isSample = !heap.summary().sample.isWhole();
-    addColumn(isSample ? "sampled_allocations" : "allocations", timeline.live,
-              [](auto& point) { return point.allocations; });
+    if (!heap.isInspection())
+        addColumn(isSample ? "sampled_allocations" : "allocations", timeline.live,
+                  [](auto& point) { return point.allocations; });
     addColumn("anonymous_bytes", timeline.kernel, [](auto& point) { return raw(point.anonymous); });
     addColumn("swapped_bytes", timeline.kernel, [](auto& point) { return raw(point.swapped); });
     using Split = ResidentSplit;
     const auto addPart = [&](const char* name, Bytes Split::*part) {
-        addColumn(name, timeline.splits, [&](auto& point) { return raw(point.split.*part); });
+        addColumn(name, timeline.splits, [&](auto& point) {
+            return heap.knowsParts() || part == &Split::total ? std::optional(raw(point.split.*part))
+                                                              : std::nullopt;
+        });
     };
     addPart("resident_total", &Split::total);
     addPart("resident_live", &Split::live);

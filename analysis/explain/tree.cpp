@@ -77,7 +77,7 @@ JudgedProcess describe(const Sites& sites, Verdict verdict, const Progress& prog
     if (heap.knowsBlocks()) judged.live = heap.timeline().pointBefore(at.event).live;
     if (const SplitPoint* sample = heap.timeline().splitNearest(at);
         sample != nullptr && !isStale(heap, *sample, at))
-        judged.split = sample->split;
+        judged.split = heap.knowsParts() ? std::optional(sample->split) : std::nullopt;
     return judged;
 }
 

@@ -67,7 +67,7 @@ bool isTooRough(const Facts& facts) {
 // `remarks` gets what the history has to say besides.
 Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr) {
     Findings findings;
-    if (facts.heap.isInspection() && !facts.heap.knowsBlocks()) return findings;
+    if (!facts.heap.knowsParts()) return findings;
     const auto run = [&](Findings (*rule)(const Facts&)) {
         std::ranges::move(rule(facts), std::back_inserter(findings));
     };

@@ -170,9 +170,12 @@ bool Heap::isInspection() const {
     return property::isInspection(stream());
 }
 
+bool Heap::knowsParts() const {
+    return !stream().properties.contains(property::kWhyNoBlocks);
+}
+
 bool Heap::knowsBlocks() const {
-    return !stream().properties.contains(property::kWhyNoBlocks) &&
-           (complete() || summary().events() != 0 || summary().peakLive != Bytes{});
+    return knowsParts() && (complete() || summary().events() != 0 || summary().peakLive != Bytes{});
 }
 
 bool Heap::isPreview() const {

@@ -63,6 +63,8 @@ public:
     // False if 0 would be a guess: a stream that is not complete has no event or block at all, or an
     // inspection found only mappings.
     bool knowsBlocks() const;
+    // False for that inspection alone: of its resident split, only the total means anything.
+    bool knowsParts() const;
     // Maps and unmaps may be inferred. Purges are known only where the allocator's own calls were seen.
     bool knowsMaps() const;
     bool seesSystemCalls() const;

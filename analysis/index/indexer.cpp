@@ -68,6 +68,15 @@ void inheritMappings(const TraceReader& reader, const StreamInfo& stream, HeapRa
     }
 }
 
+// Between two inspections, the heap is one that never was.
+void keepOnlyInspections(Digest& digest) {
+    const std::vector<SplitPoint>& splits = digest.timeline.splits;
+    if (splits.empty()) return;
+    const SplitPoint& peak = *std::ranges::max_element(splits, {}, &SplitPoint::live);
+    digest.summary.peakLive = peak.live;
+    digest.summary.peakLiveAt = peak.at;
+}
+
 // Everything that a pass carries from one segment to the next.
 class Pass {
 public:
@@ -182,6 +191,7 @@ private:
         if (!digest.timeline.splits.empty())
             end.time = std::max(end.time, digest.timeline.splits.back().at.time);
         if (isPreview) return digest;
+        if (property::isInspection(stream_)) keepOnlyInspections(digest);
         if (end.event == stream_.endEvent && !batches_->damage()) {
             end.time = std::max(end.time, stream_.endTime);
         } else {

@@ -2,6 +2,7 @@
 
 #include "analysis/base/amounts.h"
 #include "analysis/index/digest.h"
+#include "formats/properties.h"
 
 namespace heapscape::map {
 namespace {
@@ -30,6 +31,7 @@ struct ZoomBuilder::Cursor {
 ZoomBuilder::ZoomBuilder(const StreamInfo& stream, analysis::IndexFile& index)
     : index_(index),
       startTime_(stream.startTime),
+      isInspected_(property::isInspection(stream)),
       now_(stream.firstEvent),
       fine_(0, now_),
       coarse_(1, now_),
@@ -230,7 +232,13 @@ void ZoomBuilder::addNote(const Note& note) {
     // On a wall-time axis a pause is wide, so the state during it must be exact.
     if (isLate(fine_, {}) || isLate(coarse_, kLeastCoarsePeriod)) closeColumns(false);
     addClockPoint({note.event, time_});
-    landmarks_.add(note, time_);
+    // An inspection finds the heap's memory, but has not seen it being mapped, nor the blocks that have lain
+    // there.
+    if (!isInspected_) {
+        landmarks_.add(note, time_);
+    } else if (note.kind == NoteKind::Map) {
+        markUsed(rangeOf(note.address, note.size), note.arena, note.event);
+    }
 }
 
 // The newest point is always kept; it replaces the one before while that is close to its own forerunner. What

@@ -49,6 +49,7 @@ private:
 
     analysis::IndexFile& index_;
     Nanoseconds startTime_;
+    const bool isInspected_;
     ZoomSummary summary_;  // but for what describe() adds
     LandmarkChooser landmarks_;
     EventNumber now_;

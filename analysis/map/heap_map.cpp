@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "formats/error.h"
+#include "formats/properties.h"
 
 namespace heapscape::map {
 namespace {
@@ -15,6 +16,16 @@ std::optional<AddressRange> breakHeapOf(const analysis::Heap& heap) {
         if (mapping.kind == MappingKind::Break) return mapping.range;
     }
     return AddressRange{};
+}
+
+// Each inspection is drawn until the next, so the last needs some room too.
+Nanoseconds endOfTime(const analysis::Heap& heap) {
+    if (heap.isPreview()) return heap.summary().end.time;
+    const StreamInfo& stream = heap.stream();
+    const uint64_t inspections = property::number(stream.properties, property::kInspections).value_or(0);
+    return stream.endTime +
+           Nanoseconds{
+               inspections < 2 ? 0 : raw(analysis::excess(stream.endTime, stream.startTime)) / inspections};
 }
 
 Offset toOffset(double value) {
@@ -34,8 +45,7 @@ HeapMap::HeapMap(std::shared_ptr<const TraceReader> reader, StreamId stream,
 HeapMap::HeapMap(analysis::Heap heap, const std::vector<std::string>& skipFrames)
     : heap_(std::move(heap)),
       addresses_(zoom().firstUses, breakHeapOf(heap_)),
-      time_(zoom(), heap_.stream().startTime,
-            heap_.isPreview() ? heap_.summary().end.time : heap_.stream().endTime),
+      time_(zoom(), heap_.stream().startTime, endOfTime(heap_)),
       skipFrames_(skipFrames) {}
 
 HeapMap::~HeapMap() = default;
@@ -43,6 +53,10 @@ HeapMap::~HeapMap() = default;
 const analysis::Sites& HeapMap::sites() const {
     std::call_once(sitesFound_, [this] { sites_.emplace(heap_, skipFrames_); });
     return *sites_;
+}
+
+Across HeapMap::usualAcross() const {
+    return heap_.isInspection() && time_.hasClock() ? Across::Time : Across::Events;
 }
 
 Viewport HeapMap::whole(Across across) const {

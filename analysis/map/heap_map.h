@@ -38,6 +38,8 @@ public:
     const AddressAxis& addresses() const { return addresses_; }
     const TimeAxis& time() const { return time_; }
 
+    // Events, unless they are only the differences between inspections.
+    Across usualAcross() const;
     Viewport whole(Across across) const;
     bool hasResidency() const { return !heap_.timeline().splits.empty(); }
 

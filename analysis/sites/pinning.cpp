@@ -155,8 +155,9 @@ void addEvidence(const Sites& sites, const Census& census, const BlockFilter& fi
     }
     for (size_t i = 0; i < top.size(); ++i) {
         evidence[i].describe(top[i], heap, census.at, layout.pageSize());
-        // It stands for all its callers, whose releases cannot be told apart.
-        if (top[i].site.frame == FrameId::None || sites.isWrapper(top[i].site))
+        // A wrapper stands for all its callers, whose releases cannot be told apart. An inspection sees few
+        // releases.
+        if (top[i].site.frame == FrameId::None || sites.isWrapper(top[i].site) || heap.isInspection())
             top[i].cause = PinningCause::Unknown;
     }
 }

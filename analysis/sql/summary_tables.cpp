@@ -88,9 +88,10 @@ SqlTable samplesTable(const Heap& heap) {
         const SplitPoint& point = heap.timeline().splits[i];
         const auto& [at, sample, split] = std::tie(point.at, point.sample, point.split);
         const KernelPoint* reading = readingAt(heap, at);
-        return {{sqlNumber(raw(at.event)), sqlTime(heap, at.time), bytes(split.total), bytes(split.live),
-                 bytes(split.padding), bytes(split.holes), bytes(split.retained), bytes(split.metadata),
-                 bytes(split.outsideMalloc), bytes(sample.swapped), bytes(sample.lazilyFreed),
+        const auto part = [&](Bytes amount) { return numberIf(heap.knowsParts(), raw(amount)); };
+        return {{sqlNumber(raw(at.event)), sqlTime(heap, at.time), bytes(split.total), part(split.live),
+                 part(split.padding), part(split.holes), part(split.retained), bytes(split.metadata),
+                 part(split.outsideMalloc), bytes(sample.swapped), bytes(sample.lazilyFreed),
                  bytes(sample.huge), reading != nullptr ? bytes(reading->shared) : SqlValue(),
                  bytes(split.margins.live), bytes(split.margins.padding), bytes(split.margins.holes),
                  bytes(split.margins.retained), split.metadata ? bytes(split.margins.metadata) : SqlValue(),
@@ -102,8 +103,10 @@ SqlTable timelineTable(const Heap& heap) {
     const auto columns = seriesColumns({"live_bytes", "usable_bytes", "live_blocks", "allocations"});
     return tableOf("timeline", columns, false, heap.timeline().live.size(), [&heap](uint64_t i) -> Values {
         const LivePoint& point = heap.timeline().live[i];
+        if (!heap.knowsParts()) return {};
         return {{sqlNumber(raw(point.at.event)), sqlTime(heap, point.at.time), bytes(point.live),
-                 sqlUsable(heap, point.usable), sqlNumber(point.blocks), sqlNumber(point.allocations)}};
+                 sqlUsable(heap, point.usable), sqlNumber(point.blocks),
+                 numberIf(!heap.isInspection(), point.allocations)}};
     });
 }
 
@@ -127,7 +130,8 @@ Values groupRows(const Heap& heap, const GroupSeries& series) {
         if (!isPoint) resident = sample++->resident;
         rows.push_back({sqlNumber(raw(at.event)), sqlTime(heap, at.time), byArena ? id : SqlValue(),
                         byArena ? SqlValue() : id, bytes(totals.live), sqlUsable(heap, totals.usable),
-                        sqlNumber(totals.blocks), bytes(resident), sqlNumber(totals.allocations),
+                        sqlNumber(totals.blocks), bytes(resident),
+                        numberIf(!heap.isInspection(), totals.allocations),
                         numberIf(knowsThreads, totals.remoteFrees), numberIf(knowsThreads, totals.threads),
                         numberIf(knowsMaps, totals.maps), numberIf(knowsMaps, totals.unmaps),
                         numberIf(knowsPurges, totals.purges)});
@@ -172,7 +176,8 @@ Values sizeClassRows(const Heap& heap, const Census& census) {
                             byArena ? id : SqlValue(), byArena ? SqlValue() : id, bytes(row.sizeClass),
                             bytes(row.live), sqlUsable(heap, row.usable), sqlNumber(row.blocks),
                             measured ? bytes(row.resident) : SqlValue(),
-                            numberIf(measured, raw(row.residentLive)), sqlNumber(row.allocations),
+                            numberIf(measured, raw(row.residentLive)),
+                            numberIf(!heap.isInspection(), row.allocations),
                             numberIf(heap.summary().knowsThreads(), row.remoteFrees),
                             numberIf(heap.summary().knowsThreads(), row.threads), bytes(row.liveMargin)});
         }

@@ -88,10 +88,15 @@ QString titleOf(const map::HeapMap& map) {
 
 QString factsOf(const map::HeapMap& map) {
     const analysis::Summary& summary = map.heap().summary();
-    QString facts = countLabel(summary.events(), "event");
+    const analysis::Heap& heap = map.heap();
+    const auto inspections = property::number(heap.stream().properties, property::kInspections);
+    QString facts =
+        inspections ? countLabel(*inspections, "inspection") : countLabel(summary.events(), "event");
     if (map.time().hasClock()) facts += " in " + label(summary.end.time - summary.begin.time);
     if (summary.threads > 1) facts += " · " + countLabel(summary.threads, "thread");
-    facts += " · peak " + label(summary.peakLive) + " live";
+    facts += !heap.knowsBlocks()
+                 ? " · blocks unknown"
+                 : (inspections == 1 ? " · " : " · peak ") + label(summary.peakLive) + " live";
     if (summary.peakResident) facts += ", " + label(*summary.peakResident) + " resident";
     return facts;
 }

@@ -118,7 +118,8 @@ void Session::adoptAfresh(std::vector<Trace> traces, const std::string& at,
     past_.clear();
     future_.clear();
     glide_.stop();
-    focus_ = {shown_ = wholeIn(hasClock() ? across.value_or(view().across) : map::Across::Events), {}, {}};
+    if (!across) across = map().usualAcross() == map::Across::Time ? map::Across::Time : view().across;
+    focus_ = {shown_ = wholeIn(hasClock() ? *across : map::Across::Events), {}, {}};
     if (keepsStretch && before.across == shown_.across)
         focus_.view = shown_ =
             confined({before.across, before.from, before.to, shown_.low, shown_.high}, whole());

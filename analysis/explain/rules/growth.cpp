@@ -59,7 +59,7 @@ public:
         const bool hasSite = !gains_.empty() && ifKnown(gains_[0].site.heaviest);
         return {findingOf(std::max(wholeBytes(all), rise_.risen), hasSite ? gains_.data() : nullptr,
                           fmt::format("The gain is spread over {}. The one that gained most",
-                                      counted(gains_.size(), "site")))};
+                                      counted(gains_.size(), facts_.heap.isInspection() ? "kind" : "site")))};
     }
 
 private:
