@@ -199,6 +199,8 @@ int runExport(const Options& options) {
     exporting::Output out(options.output, Overwrite{options.force});
     TerminalProgress progress;
     const analysis::Heap heap = options.trace.open(options.file, progress);
+    if (!heap.knowsParts() && format.span != Span::Tree && format.write != exportSeries)
+        throw Error(options.file, "the inspection found no blocks to export", "`heapscape report` says why");
     std::optional<analysis::TreeHeaps> tree;
     if (options.trace.tree && format.span == Span::TreeIfAsked)
         tree.emplace(analysis::Sites(heap, options.trace.skipFrames), options.trace.at, progress);

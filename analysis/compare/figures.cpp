@@ -113,7 +113,7 @@ void addResidency(const Readings& readings, Figures& figures) {
     figures.add(Metric::PeakResident, peak);
     figures.add(Metric::MeanResident, length > 0 ? area / length : static_cast<double>(raw(peak)));
     figures.add(Metric::EndResident, readings.back().resident);
-    figures.add(Metric::LateGrowth, peak - earlyPeak);
+    if (readings.size() > 1) figures.add(Metric::LateGrowth, peak - earlyPeak);
 }
 
 }  // namespace heapscape::analysis

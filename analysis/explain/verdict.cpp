@@ -214,8 +214,7 @@ public:
             say("A rise of less than {} in the last third of the run would not show, because {}.",
                 formatBytes(facts_.census->liveMargin), facts_.sampleClause());
         }
-        say("{} takes enough memory to be worth a change.",
-            heap_.isInspection() ? "Nothing but live data" : "Nothing else");
+        say("Nothing {} enough memory to be worth a change.", heap_.isInspection() ? "wastes" : "else takes");
         for (const UnseenHeap& unseen : unseenHeaps(heap_.stream()))
             say("What {} allocates for itself was seen only as mappings.", unseen.allocator->displayName);
         Bytes peak;

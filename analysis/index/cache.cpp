@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Raise this with any change to what an index holds, or to how that is worked out.
-constexpr int kIndexVersion = 31;
+constexpr int kIndexVersion = 32;
 constexpr Bytes kDefaultLimit{uint64_t{4} << 30};
 constexpr const char* kHeadExtension = ".index";
 constexpr const char* kBodyExtension = ".body";

@@ -280,7 +280,8 @@ void paintMapFurniture(const Canvas& canvas, const Projection& projection, const
     paintEnd(canvas, projection, map);
     if (map.addresses().size() == 0) {
         return paintNotice(canvas, area,
-                           map.heap().summary().sample.isWhole()
+                           !map.heap().knowsParts() ? "The blocks of this process are unknown."
+                           : map.heap().summary().sample.isWhole()
                                ? "This process allocated nothing while it was recorded."
                                : "This process allocated nothing in the sampled regions.");
     }

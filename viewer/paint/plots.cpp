@@ -171,6 +171,11 @@ Plot Plot::ofResidentSplit(const map::HeapMap& map, map::Across across, const Th
                 real(map.heap().summary().peakLive),
                 map.time().end(across)};
     }
+    if (!map.heap().knowsParts()) {
+        const Series total = splitSeries(map, across, "all of it", theme.outside, &ResidentSplit::total);
+        return {
+            "resident", "its parts are unknown", {total}, highestOf(total.points), map.time().end(across)};
+    }
     Plot plot{"resident", "", {live}, 0, map.time().end(across)};
     const auto add = [&](const char* name, const QColor& colour, auto part) {
         plot.series.push_back(splitSeries(map, across, name, colour, part));

@@ -81,6 +81,8 @@ Sheet sheetOf(const analysis::Sites& sites, const analysis::SiteListing& found) 
                 site.estimated ? bytesLabel(site.cost.bytes) + " ± " + bytesLabel(site.margin) + "." : "");
         }
     }
+    if (!sites.heap().knowsParts() && sheet.rows.empty())
+        return {{"Site"}, {}, "Only the mappings of this process are known."};
     tellNamesakesApart(sites, sheet);
     return sheet;
 }

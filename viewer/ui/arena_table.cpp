@@ -40,7 +40,7 @@ public:
     ArenaTable(Session& session, Findings& findings)
         : Table("arenas", "Arenas at the cursor"), session_(session), findings_(findings) {
         setTextElideMode(Qt::ElideRight);
-        setEmptyText("Nothing has been allocated by the cursor's instant.");
+        setEmptyText("No block is known at the cursor's instant.");
         setColumns({"Arena", "Wasted"});
         sortByColumn(1, Qt::DescendingOrder);
         findings.watch(Findings::kArenas, [this] { fill(); });

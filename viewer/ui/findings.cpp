@@ -39,6 +39,7 @@ CursorFigures figuresOf(const analysis::Sites& sites, const Question& question,
 
 QString summaryOf(const map::HeapMap& map, const analysis::SiteListing& found, const Question& question) {
     const analysis::Heap& heap = map.heap();
+    if (!heap.knowsParts() && found.listing != analysis::Listing::Mappings) return "The blocks are unknown.";
     QString summary = totalOf(found);
     if (question.filter.address != analysis::Bounds<Address>{}) summary += " in the selection";
     if (found.listing == Listing::Growth)

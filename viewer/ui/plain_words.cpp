@@ -41,6 +41,8 @@ constexpr std::pair<const char*, const char*> kPhrases[] = {
     {"with `?--regions (\\d+)`?", "in one region of \\1"},
     {"without `?--regions`?", "in full"},
     {"with `?--regions`?", "a sample of the regions"},
+    {"and --max-pause is", "and the limit is"},
+    {"`--max-pause (\\w+)` would do", "On the command line, a limit of \\1 would do"},
     // What has no phrase above loses nothing but its dashes.
     {"(^|[ (`])--([a-z][a-z-]*)", "\\1“\\2”"},
 };
