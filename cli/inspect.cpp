@@ -34,7 +34,10 @@ Nanoseconds lengthOf(const std::string& option, const std::string& text) {
 int reportWithinRoom(const InspectArguments& arguments) {
     malloc_trim(0);
     TerminalProgress progress;
-    const recorder::HeadroomWatch watch({}, recorder::kLeastHeadroom, [&] { progress.cancel(); });
+    // A report on mappings alone takes next to nothing, and is most wanted where there is least room.
+    const Bytes room = recorder::availableMemory().value_or(Bytes{});
+    const recorder::HeadroomWatch watch({}, std::min(recorder::kLeastHeadroom, analysis::fraction(room, 2)),
+                                        [&] { progress.cancel(); });
     try {
         return printReport(arguments.options.output, arguments.form, progress);
     } catch (const analysis::Cancelled&) {

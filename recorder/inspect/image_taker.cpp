@@ -127,6 +127,13 @@ std::string ImageTaker::method() const {
     return usesClone_ ? "a clone" : whyNoClone_ ? fmt::format("a copy, since {}", *whyNoClone_) : "a copy";
 }
 
+bool ImageTaker::turnToCopy() {
+    whyNoClone_ = "its clone ran out of room";
+    clone_.reset();
+    facts_ = outline_;
+    return options_.method == ImageMethod::Best;
+}
+
 std::optional<std::string> ImageTaker::objectionToClone() {
     // Its page tables come first, and then each page that the process writes.
     if (Headroom(process_).isBelow(kLeastHeadroom + kLeastHeadroom +
@@ -246,7 +253,7 @@ std::unique_ptr<ProcessImage> ImageTaker::finish() {
     facts_.mappings = mappingsIn(maps_);
     if (usesClone_ && notInherited_.empty()) {
         std::optional<PageWalk> walk = ProcessMemory(clone_->pid()).walk(ProcessMemory::Detail::None);
-        if (!walk) throw lostClone();
+        if (!walk) throw LostClone();
         adoptPages(std::move(walk->sample));
     }
     for (ImageThread& thread : facts_.threads) {

@@ -36,6 +36,9 @@ public:
     void capture(StoppedProcess& stopped);
     std::unique_ptr<ProcessImage> finish();
 
+    // After LostClone: whether it is allowed to try a copy, which the next take() then does.
+    bool turnToCopy();
+
     // Of take(): the longest of its pauses.
     Nanoseconds pause() const { return pause_; }
     // "a clone", or "a copy" and why not a clone if that would have been quicker.

@@ -17,7 +17,12 @@ Inspection inspectOnce(const ProcessFolder& process, const InspectOptions& optio
     ImageTaker taker(process, options.image);
     Inspection inspection;
     try {
-        inspection = examine(*taker.take(), options);
+        try {
+            inspection = examine(*taker.take(), options);
+        } catch (const LostClone&) {
+            if (!taker.turnToCopy()) throw;
+            inspection = examine(*taker.take(), options);
+        }
         inspection.method = taker.method();
     } catch (const NoImage& reason) {
         inspection = begunWith(taker.outline(), {.whyNone = reason.what()}, options);

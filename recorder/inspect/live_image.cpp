@@ -15,11 +15,11 @@ constexpr size_t kMostOpenFiles = 64;
 
 }  // namespace
 
-NoImage lostClone() {
-    return NoImage(
-        "Its clone was given up, because the pages that the process wrote meanwhile had filled its cgroup or "
-        "the machine. `--method copy` from outside that cgroup costs it no memory.");
-}
+LostClone::LostClone()
+    : NoImage(
+          "Its clone was given up, because the pages that the process wrote meanwhile had filled its cgroup "
+          "or "
+          "the machine. `--method copy` from outside that cgroup costs it no memory.") {}
 
 MemoryCopy::MemoryCopy(Bytes expected) {
     reserve(expected);
@@ -136,7 +136,7 @@ size_t LiveImage::readSome(Address address, std::span<std::byte> into) const {
         return into.size();
     }
     if (clone_ && clone_->read(address, into)) return into.size();
-    if (clone_ && clone_->isLost()) throw lostClone();
+    if (clone_ && clone_->isLost()) throw LostClone();
     return 0;
 }
 

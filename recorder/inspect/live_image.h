@@ -15,7 +15,11 @@ public:
     using Error::Error;
 };
 
-NoImage lostClone();
+// The clone was killed before it had been read.
+class LostClone : public NoImage {
+public:
+    LostClone();
+};
 
 // Parts of a process's memory, in ours.
 class MemoryCopy {

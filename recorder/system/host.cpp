@@ -96,10 +96,11 @@ std::optional<Bytes> CgroupWatch::room() const {
     for (std::string folder = folder_; folder.size() >= mount_.size(); folder.resize(folder.rfind('/'))) {
         const uint64_t limit = limitOf(folder);
         if (limit >= kNoLimit) continue;
-        // Cached files make way.
-        const uint64_t droppable =
-            countIn(folder + "/memory.stat", isVersion1_ ? "total_inactive_file " : "inactive_file ")
-                .value_or(0);
+        // Cached files make way, though those in use should not all have to.
+        const auto cached = [&](const std::string& label) {
+            return countIn(folder + "/memory.stat", (isVersion1_ ? "total_" : "") + label).value_or(0);
+        };
+        const uint64_t droppable = cached("inactive_file ") + cached("active_file ") / 2;
         const uint64_t used = usageOf(folder).value_or(0);
         const uint64_t room = limit - std::min(limit, used - std::min(used, droppable));
         least = std::min(least.value_or(room), room);
