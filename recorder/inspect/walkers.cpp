@@ -7,6 +7,8 @@
 
 #include "formats/allocators.h"
 #include "formats/text.h"
+#include "recorder/inspect/jemalloc_walker.h"
+#include "recorder/inspect/mimalloc_walker.h"
 #include "recorder/symbols/module_signs.h"
 
 namespace heapscape::recorder {
@@ -16,7 +18,8 @@ struct NamedWalker {
     const char* allocator;
     Walker walk;
 };
-constexpr NamedWalker kWalkers[] = {{"glibc", walkGlibc}};
+constexpr NamedWalker kWalkers[] = {
+    {"glibc", walkGlibc}, {"jemalloc", walkJemalloc}, {"mimalloc", walkMimalloc}};
 
 struct AllocatorSign {
     std::string name;

@@ -1,7 +1,7 @@
 # tests/fuzz/run builds and runs these. Otherwise they are only listed, so that clang-tidy knows their flags.
 option(HEAPSCAPE_FUZZ "Link the libFuzzer targets; needs Clang" OFF)
 
-foreach(name import segment store)
+foreach(name import segment store core walker)
     if(HEAPSCAPE_FUZZ)
         add_executable(fuzz_${name} ${name}.cpp)
         target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
@@ -11,3 +11,7 @@ foreach(name import segment store)
     heapscape_sanitize(fuzz_${name})
     target_link_libraries(fuzz_${name} PRIVATE heapscape_formats PkgConfig::zstd)
 endforeach()
+target_link_libraries(fuzz_core PRIVATE heapscape_recorder_inspect)
+target_link_libraries(fuzz_walker PRIVATE heapscape_recorder_inspect)
+target_sources(fuzz_walker PRIVATE ../inspect/damaged_image.cpp)
+heapscape_expose(fuzz_walker PRIVATE tests/inspect)
