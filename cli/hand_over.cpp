@@ -80,6 +80,7 @@ void PictureOptions::handOver(Values values) const {
     for (const std::string& name : trace.skipFrames) values.emplace_back("skip-frame", name);
     values.insert(values.end(), {{"output", output},
                                  {"force", force ? "yes" : ""},
+                                 {"interpreter-frames", trace.showsInterpreter ? "yes" : ""},
                                  {"pool", choice.pool},
                                  {"colour", colour},
                                  {"palette", palette},

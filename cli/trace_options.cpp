@@ -75,6 +75,8 @@ void TraceOptions::declareInstant(Command& command) {
 void TraceOptions::declareSites(Command& command) {
     command.repeatedOption("--skip-frame", "TEXT", skipFrames,
                            "Treat functions whose names contain TEXT as wrappers of malloc; may be repeated");
+    command.flag("--interpreter-frames", showsInterpreter,
+                 "Show Python's own C functions between its frames");
 }
 
 analysis::StreamChoice TraceOptions::choice() const {
@@ -89,7 +91,8 @@ analysis::StreamChoice TraceOptions::choice() const {
 
 analysis::Heap TraceOptions::open(const std::string& file, const analysis::Progress& progress) const {
     const analysis::StreamChoice wanted = choice();
-    const auto reader = analysis::openTrace(file, progress);
+    const auto reader =
+        analysis::openTrace(file, progress, ReadLock::Hold, InterpreterFrames{showsInterpreter});
     analysis::Heap heap(reader, analysis::chooseStream(*reader, wanted, progress), progress);
     for (const std::string& text : skipFrames) warnUnlessNamed(heap, "--skip-frame", text);
     return heap;

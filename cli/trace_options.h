@@ -32,6 +32,7 @@ struct TraceOptions {
     std::string pool;
     std::string at = "end";  // for Heap::resolve
     std::vector<std::string> skipFrames;
+    bool showsInterpreter = false;
     bool tree = false;
 
     void declareProcess(Command& command);                        // --pid, --image, --pool

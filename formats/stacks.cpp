@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "formats/languages.h"
 #include "formats/properties.h"
 
 namespace heapscape {
@@ -24,6 +25,7 @@ std::vector<SourceLine> Stacks::linesOf(FrameId id) const {
     if (!found.lines.empty()) return found.lines;
     if (&found == &frames.front()) return {{.function = "(unknown)"}};
     const std::string& path = module(found.module).path;
+    if (languageOf(path) != Language::Native) return {{.function = "(generated code)"}};
     const std::string name = path.substr(path.rfind('/') + 1);
     return {{.function = fmt::format("{}{}{:#x}", name, name.empty() ? "" : "+", found.offset)}};
 }

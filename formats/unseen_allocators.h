@@ -67,9 +67,9 @@ inline constexpr UnseenAllocator kUnseenAllocatorTable[] = {
      {"PyObject_Malloc"},
      {},
      {},
-     {"Py", "arena"},
+     {"Py", "arena", "unix_mmap"},
      "Record again with PYTHONMALLOC=malloc in the environment, which makes each object a block of the "
-     "trace. Python's tracemalloc names the lines.",
+     "trace, with its line.",
      "mimalloc"},
     {"go",
      "Go",

@@ -68,7 +68,9 @@ public:
     std::vector<TraceSource> sources() const {
         std::vector<TraceSource> sources;
         for (const std::string& path : all("file"))
-            sources.push_back({.path = path, .skipFrames = all("skip-frame")});
+            sources.push_back({.path = path,
+                               .skipFrames = all("skip-frame"),
+                               .interpreterFrames = InterpreterFrames{has("interpreter-frames")}});
         if (sources.empty()) return sources;
         sources.front().choice = {.image = number("image"), .pool = text("pool")};
         if (has("pid")) sources.front().choice.pid = static_cast<int64_t>(number("pid").value_or(0));
@@ -130,7 +132,8 @@ int graph(const Arguments& arguments) {
     std::vector<FigureSubject> subjects;
     const std::vector<TraceSource> sources = arguments.sources();
     for (const TraceSource& source : sources) {
-        const auto reader = analysis::openTrace(source.path, progress);
+        const auto reader =
+            analysis::openTrace(source.path, progress, ReadLock::Hold, source.interpreterFrames);
         const StreamId stream = analysis::chooseStream(*reader, source.choice, progress);
         const auto& map =
             maps.emplace_back(std::make_unique<map::HeapMap>(reader, stream, progress, source.skipFrames));

@@ -30,7 +30,7 @@ struct Heap::State {
     void readNames() {
         try {
             for (ThreadInfo& thread : reader->threads(stream.id)) threads[thread.id] = std::move(thread);
-            stacks = &reader->stacks();
+            stacks = &reader->shownStacks();
         } catch (const Damage&) {
             digest.damage.emplace_back("Names of threads or functions are damaged, and were left out.");
         }

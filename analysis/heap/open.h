@@ -10,7 +10,8 @@ namespace heapscape::analysis {
 
 // Another tool's log is imported on the way. Throws Error for a file that is neither that nor a trace.
 std::shared_ptr<const TraceReader> openTrace(const std::filesystem::path& path, const Progress& progress,
-                                             ReadLock readLock = ReadLock::Hold);
+                                             ReadLock readLock = ReadLock::Hold,
+                                             InterpreterFrames frames = InterpreterFrames::Folded);
 
 struct StreamChoice {
     std::optional<int64_t> pid{};

@@ -84,7 +84,7 @@ bool isAllocatorByName(std::string_view name) {
 bool isPackagedSource(std::string_view file) {
     return startsWithAny(file, {"/usr/include/", "/usr/local/include/"}) ||
            containsAny(file, {"cargo/registry/", "cargo/git/", "/pkg/mod/", "/.conan", "/vcpkg_installed/",
-                              "/site-packages/", "/_deps/"});
+                              "/site-packages/", "/_deps/", "/src/conda/", "/feedstock_root/"});
 }
 
 bool isLibrary(const ModuleTraits& module, bool hasSource) {
@@ -92,9 +92,53 @@ bool isLibrary(const ModuleTraits& module, bool hasSource) {
     return !module.isProgram && (module.isInstalled || (module.isVersioned && !hasSource));
 }
 
+LineRole roleInPython(const SourceLine& line) {
+    const std::string_view file = line.file;
+    if (!packageOf(file).empty()) return LineRole::ScriptPackage;
+    if (file.starts_with("<frozen ") || containsAny(file, {"/lib/python3", "/lib64/python3"}))
+        return LineRole::ScriptLibrary;
+    if (file.empty() ||
+        (file.starts_with('<') && !startsWithAny(file, {"<stdin", "<python-input", "<ipython"})))
+        return LineRole::Snippet;
+    // Such as bin/gunicorn, which a package manager wrote, and which is outermost on every stack.
+    const size_t name = file.rfind('/') + 1;
+    const bool isLauncher =
+        line.function == "<module>" && file.substr(0, name).ends_with("/bin/") && !file.ends_with(".py");
+    return isLauncher ? LineRole::ScriptLibrary : LineRole::Own;
+}
+
+LineRole roleInJavaScript(const SourceLine& line) {
+    if (line.line == 0) return LineRole::Runtime;
+    if (startsWithAny(line.file, {"node:", "internal/", "/usr/share/nodejs/"}))
+        return LineRole::ScriptLibrary;
+    return packageOf(line.file).empty() ? LineRole::Own : LineRole::ScriptPackage;
+}
+
+// A method does not tell which archive it came from, so the common libraries are known by their names.
+LineRole roleInJava(std::string_view method) {
+    const size_t parameters = method.find('(');
+    if (parameters == method.npos || method.substr(0, parameters).find(' ') != method.npos ||
+        containsAny(method, {"$$Lambda", "LambdaForm$"}))
+        return LineRole::Runtime;
+    if (startsWithAny(method,
+                      {"java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "clojure."}))
+        return LineRole::ScriptLibrary;
+    return startsWithAny(method, {"org.apache.",    "org.eclipse.",   "org.springframework.",
+                                  "org.hibernate.", "org.rocksdb.",   "org.xerial.",
+                                  "org.lwjgl.",     "org.bytedeco.",  "io.netty.",
+                                  "io.grpc.",       "io.vertx.",      "io.undertow.",
+                                  "com.google.",    "com.fasterxml.", "com.github.luben.",
+                                  "net.jpountz.",   "jakarta.",       "kotlinx.",
+                                  "okhttp3.",       "okio.",          "reactor.",
+                                  "akka."})
+               ? LineRole::ScriptPackage
+               : LineRole::Own;
+}
+
 }  // namespace
 
-ModuleTraits::ModuleTraits(std::string_view path) : isUnknown(path.empty()) {
+ModuleTraits::ModuleTraits(std::string_view path) : language(languageOf(path)), isUnknown(path.empty()) {
+    if (language != Language::Native) return;
     const std::string_view file = path.substr(path.rfind('/') + 1);
     const std::string_view folder = path.substr(0, path.size() - file.size());
     const bool hasVersion = containsAny(file, {".so."});
@@ -119,6 +163,10 @@ ModuleTraits::ModuleTraits(std::string_view path) : isUnknown(path.empty()) {
 }
 
 LineRole roleOfLine(const SourceLine& line, const ModuleTraits& module) {
+    if (module.language == Language::Python) return roleInPython(line);
+    if (module.language == Language::JavaScript) return roleInJavaScript(line);
+    if (module.language == Language::Java) return roleInJava(line.function);
+    if (module.language == Language::Generated) return LineRole::Library;
     const std::string name = bareName(line.function);
     if (module.isRuntime || isStandardLibrary(line, name)) return LineRole::Runtime;
     if (isAllocatorByName(name)) return LineRole::Allocator;
@@ -127,8 +175,18 @@ LineRole roleOfLine(const SourceLine& line, const ModuleTraits& module) {
 }
 
 LineRole roleOfUnnamed(const ModuleTraits& module) {
-    if (module.isRuntime) return LineRole::Runtime;
+    if (module.isRuntime || module.language != Language::Native) return LineRole::Runtime;
     return module.isUnknown || isLibrary(module, false) ? LineRole::UnnamedLibrary : LineRole::Own;
+}
+
+std::string_view packageOf(std::string_view file) {
+    for (const std::string_view folder : {"/site-packages/", "/dist-packages/", "/node_modules/"}) {
+        if (const size_t place = file.rfind(folder); place != file.npos) {
+            file.remove_prefix(place + folder.size());
+            return file.substr(0, file.find('/', file.starts_with('@') ? file.find('/') + 1 : 0));
+        }
+    }
+    return {};
 }
 
 bool soundsLikeAllocator(std::string_view function) {

@@ -23,11 +23,13 @@ LineTable::LineTable(const Stacks& stacks, const std::vector<std::string>& skipF
             const auto [number, isNew] = numbers.try_emplace(line.function, functions_.size());
             if (isNew) functions_.push_back(line.function);
             SiteId site{FrameId{id}, position++};
-            // Without line numbers, every call is a place of its own.
-            if (line.line != 0)
+            const bool isScript = module.language != Language::Native;
+            // Without line numbers, every call in a module is a place of its own.
+            if (line.line != 0 || isScript)
                 site = places.try_emplace({number->second, line.file, line.line, role}, site).first->second;
-            lines_.push_back(
-                {site, number->second, role, isNamed, isNamed && soundsLikeAllocator(line.function)});
+            lines_.push_back({site, number->second, stacks.frames[id].module, role, isNamed,
+                              isNamed && !isScript && soundsLikeAllocator(line.function), isScript,
+                              line.line != 0});
         }
     }
     firstLines_.push_back(lines_.size());

@@ -13,9 +13,12 @@ public:
     struct Line {
         SiteId site;  // the first frame that has this line of source names it, however often it was inlined
         uint32_t function;  // equal for equal names
+        ModuleId module;
         LineRole role;
         bool isNamed;
         bool soundsLikeAllocator;
+        bool isScript;  // and no machine code of a module
+        bool hasSource;
     };
 
     // Functions whose names contain one of `skipFrames` count as allocators.

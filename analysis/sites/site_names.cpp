@@ -24,6 +24,36 @@ bool lacksItsStack(const Sites& sites, Origin origin) {
            !sites.isOwn(sites.siteOf(origin));
 }
 
+// The flags that would name the stack's generated code. Some pieces of it lack names even with them.
+std::optional<std::string> adviceOnGeneratedCode(const Stacks& stacks, Origin origin) {
+    Language language = Language::Native;
+    bool hasName = false;
+    bool isInterpreted = false;
+    for (const FrameId id : stacks.framesOf(origin.stack)) {
+        const Frame& frame = stacks.frame(id);
+        const Language its = languageOf(stacks.module(frame.module).path);
+        if (its == Language::Native || its == Language::Python) continue;
+        language = its;
+        hasName = hasName || !frame.lines.empty();
+        isInterpreted = isInterpreted || stacks.linesOf(id).front().function == "Interpreter";
+    }
+    if (language == Language::Native) return std::nullopt;
+    if (hasName && !stacks.isCutShort(origin.stack)) {
+        if (!isInterpreted) return std::nullopt;
+        return "The JVM names a method only once it has compiled it. To name those that seldom run, add "
+               "`-Xcomp -XX:TieredStopAtLevel=1`, which slows the start.";
+    }
+    if (language == Language::JavaScript)
+        return "To name JavaScript functions, run node with `--perf-basic-prof "
+               "--interpreted-frames-native-stack`.";
+    if (language == Language::Java)
+        return "To name Java methods, run java with `-XX:+PreserveFramePointer "
+               "-XX:+UnlockDiagnosticVMOptions "
+               "-XX:+DumpPerfMapAtExit`.";
+    return "Generated code is named only if it keeps frame pointers, and the program lists it in "
+           "/tmp/perf-PID.map.";
+}
+
 }  // namespace
 
 std::string describeLine(const SourceLine& line) {
@@ -56,6 +86,12 @@ std::string describeLibraryBelow(const Sites& sites, Origin origin) {
     const std::optional<SiteId> library = sites.libraryBelow(origin);
     if (!library) return "";
     const std::string& path = modulePathOf(sites, *library);
+    if (languageOf(path) != Language::Native) {
+        const SourceLine line = sites.lineOf(*library);
+        const std::string package(packageOf(line.file));
+        const std::string whose = package.empty() ? fileNameOf(line.file) : printable(package, kLongestName);
+        return "inside " + shortName(line.function, kLongestName) + (whose.empty() ? "" : " (" + whose + ")");
+    }
     const bool isApart = !path.empty() && path != modulePathOf(sites, sites.siteOf(origin));
     return "inside " +
            (isApart ? fileNameOf(path) : shortName(sites.lineOf(*library).function, kLongestName));
@@ -67,6 +103,10 @@ std::optional<std::string> adviceOnNames(const Sites& sites, Origin origin) {
                "caller.";
     const SiteId site = sites.siteOf(origin);
     const std::string& path = modulePathOf(sites, site);
+    if (!sites.isOwn(site)) {
+        if (auto advice = adviceOnGeneratedCode(sites.heap().stacks(), origin)) return advice;
+    }
+    if (languageOf(path) != Language::Native) return std::nullopt;
     const bool isNamed = !sites.heap().stacks().frame(site.frame).lines.empty();
     if (path.empty() || sites.lineOf(site).line != 0 || (isNamed && !sites.isOwn(site))) return std::nullopt;
     const std::string lack =

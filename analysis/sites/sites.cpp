@@ -49,6 +49,21 @@ public:
     std::set<SiteId> wrappers;
 
 private:
+    // Native code without its source may be anyone's, as a server that embeds an interpreter is, or a library
+    // in an environment's own folder. So it gives way to any line of a script.
+    bool saysMore(const LineTable::Line& inner, LineRole role, const Choice& outer) const {
+        const LineTable::Line& chosen = lines.at(outer.position);
+        if (outer.role < LineRole::Runtime && inner.isScript != chosen.isScript &&
+            !(inner.isScript ? chosen : inner).hasSource &&
+            (inner.isScript ? role : outer.role) < LineRole::Library)
+            return inner.isScript;
+        // Stripping leaves Go's lines, but not even the names of the C functions that cgo puts beside them.
+        if (!inner.isNamed && chosen.hasSource && outer.role == LineRole::Own &&
+            inner.module == chosen.module)
+            return false;
+        return role <= outer.role;
+    }
+
     // What `outer` becomes with one more frame at its inner end. No line counts for more than `best`.
     Choice extend(Choice outer, StackId node, FrameId frame, LineRole best = LineRole::Own) const {
         const std::span<const LineTable::Line> inlined = lines.of(frame);
@@ -67,7 +82,8 @@ private:
                 const LineRole role = std::max(line.role, best);
                 // A wrapper gives way only to another line of the user's.
                 if (choice.role == LineRole::Own && wrappers.contains(line.site)) continue;
-                if (role < LineRole::Runtime && role <= choice.role) choice = {node, {frame, i}, role};
+                if (role < LineRole::Runtime && saysMore(line, role, choice))
+                    choice = {node, {frame, i}, role};
             }
         }
         return choice;
@@ -165,7 +181,7 @@ std::optional<SiteId> Sites::libraryBelow(Origin origin) const {
     const auto lookAt = [&](FrameId frame, size_t lines) {
         for (uint32_t line = 0; line < lines; ++line) {
             const LineRole role = choices_->lines.at({frame, line}).role;
-            if (role == LineRole::Library || role == LineRole::UnnamedLibrary) library = {frame, line};
+            if (role >= LineRole::ScriptPackage && role <= LineRole::UnnamedLibrary) library = {frame, line};
         }
     };
     for (StackId node = origin.stack; node > std::max(choice.node, StackId::CutShort);

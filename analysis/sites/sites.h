@@ -1,6 +1,7 @@
 // A site is the line of the user's own code that asked for memory: the innermost line of a stack that is in
 // no library, no interpreter and no wrapper of malloc. All that is allocated below it counts as its own.
-// A stack without such a line has the innermost named function of a library as its site.
+// A stack without such a line has the innermost named function of a library as its site, a script's by
+// choice.
 //
 // Whose code a line is follows from that line alone (line_roles.h). Only among the user's own lines does the
 // data say which are wrappers (wrappers.h), so heaps that are compared or added up must agree on those.

@@ -83,7 +83,8 @@ private:
             const std::span<const Place> places = lines_.of(stacks_.node(cursor.stack).frame);
             for (; cursor.line < places.size(); ++cursor.line) {
                 const Place& place = places[cursor.line];
-                if (place.role < LineRole::Runtime) return place.role == LineRole::Own ? &place : nullptr;
+                if (place.role < LineRole::Runtime)
+                    return place.role == LineRole::Own && !place.isScript ? &place : nullptr;
             }
         }
         return nullptr;

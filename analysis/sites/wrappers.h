@@ -3,7 +3,8 @@
 // The data decides: a line is a wrapper's when several functions call it, and it is they who choose how
 // large its blocks are, or whether those are ever freed. So is a line that only such a line calls, and one
 // whose only caller makes those choices on different lines. The search is shallow, since far enough up
-// every function looks like that, and a line that allocates by way of a library is never a wrapper's.
+// every function looks like that, and a line that allocates by way of a library, as a script's does, is never
+// a wrapper's.
 #pragma once
 
 #include <set>

@@ -18,6 +18,16 @@ FrameId StackInterner::frame(const Frame& frame, uint64_t place) {
     return entry->second;
 }
 
+FrameId StackInterner::frame(Language language, const SourceLine& line) {
+    const std::hash<std::string> hash;
+    const uint64_t place = mix(mix(hash(line.function) + line.line) ^ hash(line.file));
+    return frame({module({std::string(modulePathOf(language))}), 0, {line}}, place);
+}
+
+FrameId StackInterner::unnamedFrame(Language language, uint64_t address) {
+    return frame({module({std::string(modulePathOf(language))}), address}, frames_.size());
+}
+
 StackId StackInterner::stack(StackId parent, FrameId frame) {
     const auto next = static_cast<StackId>(nodes_.size() + raw(StackId::CutShort) + 1);
     const auto [entry, isNew] = nodes_.try_emplace(uint64_t{raw(parent)} << 32 | raw(frame), next);

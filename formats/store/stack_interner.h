@@ -4,6 +4,7 @@
 #include <tsl/robin_map.h>
 
 #include "formats/hash.h"
+#include "formats/languages.h"
 #include "formats/store/trace_writer.h"
 
 namespace heapscape {
@@ -15,6 +16,10 @@ public:
     FrameId frame(const Frame& frame) { return this->frame(frame, frame.offset); }
     // By module and `place`, for a frame whose offset is not known.
     FrameId frame(const Frame& frame, uint64_t place);
+    // A frame of a script or of generated code is told by its line, and so is the same in every process.
+    FrameId frame(Language language, const SourceLine& line);
+    // Always a new one, since it may be given a name later.
+    FrameId unnamedFrame(Language language, uint64_t address);
     StackId stack(StackId parent, FrameId frame);
 
     NewStacks takeNew();

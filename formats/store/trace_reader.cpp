@@ -11,6 +11,7 @@
 #include "formats/codec/history_codec.h"
 #include "formats/codec/segment_codec.h"
 #include "formats/codec/table_codec.h"
+#include "formats/languages.h"
 #include "formats/properties.h"
 #include "formats/store/schema.h"
 #include "formats/text.h"
@@ -145,6 +146,8 @@ struct TraceReader::State {
     std::mutex mutex;  // guards the rest
     Database database;
     std::optional<Stacks> stacks;
+    std::optional<Stacks> foldedStacks;
+    InterpreterFrames interpreterFrames = InterpreterFrames::Folded;
     std::map<StreamId, std::vector<SegmentInfo>> segments;
 };
 
@@ -243,6 +246,18 @@ const Stacks& TraceReader::stacks() const {
         }
         return stacks;
     }));
+}
+
+const Stacks& TraceReader::shownStacks() const {
+    const Stacks& stored = stacks();
+    if (state_->interpreterFrames == InterpreterFrames::Shown || !hasPythonFrames(stored)) return stored;
+    const std::lock_guard guard(state_->mutex);
+    if (!state_->foldedStacks) foldInterpreterFrames(state_->foldedStacks.emplace(stored));
+    return *state_->foldedStacks;
+}
+
+void TraceReader::show(InterpreterFrames frames) {
+    state_->interpreterFrames = frames;
 }
 
 const std::vector<SegmentInfo>& TraceReader::segments(StreamId id) const {

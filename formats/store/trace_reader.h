@@ -18,6 +18,9 @@ struct HistoryPoint;
 // write-ahead log growing. A reader that stays open for long should hold none.
 enum class ReadLock : bool { Hold, None };
 
+// Whether stacks that have Python frames are shown with those of the interpreter between them.
+enum class InterpreterFrames : bool { Folded, Shown };
+
 class TraceReader {
 public:
     // Throws Error for a file that is missing, is no trace, or has a newer format.
@@ -40,6 +43,9 @@ public:
     // All of these throw Damage for bytes that are not as they were written.
     std::vector<ThreadInfo> threads(StreamId stream) const;
     const Stacks& stacks() const;  // loaded on first use
+    // The same under the same ids, as people are to see them. Choose before the reader is shared.
+    const Stacks& shownStacks() const;
+    void show(InterpreterFrames frames);
     // The stream's segments in order, as far as they follow one another without a hole.
     const std::vector<SegmentInfo>& segments(StreamId stream) const;
     // The position in segments() of the one that holds `event`; segments().size() if none does.

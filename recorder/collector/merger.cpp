@@ -40,7 +40,7 @@ Merger::Merger(SharedImage& shared, RecordingStore& store, const TraceClock& clo
       mappings_(mappings),
       unseen_(unseen),
       lineage_(lineage),
-      stacks_(store, shared.header(), streams.heap().info().pid),
+      stacks_(store, shared.header(), streams.heap().info()),
       arenaNotes_(streams) {}
 
 void Merger::discardBefore(uint64_t stamp) {
@@ -65,6 +65,7 @@ uint64_t Merger::mergeUpTo(uint64_t now) {
 void Merger::mergeRest(uint64_t now) {
     ended_ = true;
     merge(now, UINT64_MAX);
+    stacks_.finish();
     resizes_.clear();
     for (auto& fork : forks_) fork.second.returned = true;
     closeForks();
@@ -93,6 +94,7 @@ uint64_t Merger::merge(uint64_t now, uint64_t limit) {
         if (source.ring.stamp() > farFuture) source.ring.lowerStampTo(now);
         turns.add({source.ring.stamp(), &source});
     }
+    stacks_.beginTurn();
     const uint64_t merged = takeTurns(turns, now, limit);
     for (Source& source : sources_) source.ring.release();
     if (!silentThreads_.empty()) endSilentThreads(now);
@@ -286,6 +288,8 @@ void Merger::handle(Source& source, const Record& record) {
             return stacks_.load(record, unseen_);
         case RecordKind::ModuleUnloaded:
             return stacks_.unload(Address{record.value()});
+        case RecordKind::PythonCode:
+            return stacks_.learnCode(record);
         case RecordKind::Forking:
             if (forks_.size() > kMaxRings) forks_.erase(forks_.begin());
             forks_[record.value()] = {streams_.heap().nextEvent(), mappings_.bequest()};

@@ -3,6 +3,7 @@
 #include <bit>
 #include <optional>
 
+#include "recorder/probe/checked_memory.h"
 #include "recorder/probe/environment.h"
 #include "recorder/probe/image.h"
 #include "recorder/probe/probe.h"
@@ -192,6 +193,7 @@ void recordMapping(const MappingRecord& record, const CallSite& site, const char
 }
 
 void recordUnmapping(const RangeRecord& record) {
+    CheckedMemory::forget();
     recordOwnCall([&](Writer& self) { return writeRecord(self, record); });
 }
 
@@ -200,6 +202,7 @@ void recordThreadChange(const ThreadRecord& record) {
 }
 
 void note(NoteKind kind, ArenaId arena, const void* address, size_t size, uint64_t value, const char* text) {
+    if (kind == NoteKind::Unmap) CheckedMemory::forget();
     recordAside(NoteRecord{headOf(RecordKind::Note, 0, raw(kind), arena),
                            reinterpret_cast<uintptr_t>(address), size, value},
                 text);

@@ -41,6 +41,11 @@ long systemCall(long number, Arguments... arguments) {
     return rawSystemCall(number, (long)arguments...);
 }
 
+// What pthread_self() gives: the C library keeps a thread's descriptor where the thread pointer points.
+inline uintptr_t threadIdentity() {
+    return reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
+}
+
 // Read only after every earlier instruction has completed.
 inline uint64_t cycleCounter() {
     uint32_t low = 0;

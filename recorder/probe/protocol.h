@@ -18,6 +18,7 @@
 #include "formats/stack_rate.h"
 #include "recorder/probe/records.h"
 #include "recorder/probe/rule_table.h"
+#include "recorder/probe/runtimes.h"
 #include "recorder/probe/system.h"
 
 namespace heapscape::probe {
@@ -122,6 +123,7 @@ struct ImageHeader {
 
     Description description;
     RuleTable rules;
+    Runtimes runtimes;
 
     bool collectorIsDead() const { return (collectorLife & FUTEX_OWNER_DIED) != 0; }
     // A child may first run after its parent has gone, and Off then means only that the parent ended.
@@ -152,6 +154,8 @@ struct Ring {
     alignas(128) uint64_t backedWords;
     WalkedFrame lastStack[kMaxStackDepth];  // outermost first
     WalkedFrame newFrames[kMaxStackDepth];  // innermost first
+    uint64_t runtimeFrames[kMaxRuntimeWords];
+    uintptr_t pythonThread;  // the PyThreadState that last was this thread's
 
     uint64_t* words() { return reinterpret_cast<uint64_t*>(this + 1); }
 };

@@ -30,6 +30,7 @@ enum class RecordKind : uint8_t {
     Gap,           // ValueRecord: the ring's total of lost calls
     ModuleLoaded,  // ModuleRecord; the detail is 1 for the module that holds the probe
     ModuleUnloaded,  // ValueRecord: its first address
+    PythonCode,      // PythonCodeRecord
     Forking,         // ValueRecord: the fork's serial number
     Forked,          // ValueRecord: the same
     // The program's own mappings and threads.
@@ -108,12 +109,48 @@ struct ResizingRecord {
 
 constexpr uint32_t kMaxStackDepth = 512;
 
+constexpr uint32_t kMaxGoFrames = 256;
+constexpr uint32_t kMaxRuntimeWords = kMaxGoFrames + 2 * kMaxStackDepth;
+
+struct RuntimeFrames {
+    uint16_t count;
+    uint16_t isCutShort;
+};
+
+struct PythonFrame {
+    uint64_t code;      // the key of a PythonCodeRecord; 0 for a frame that no traceback shows
+    int32_t offset;     // of its instruction, in bytes
+    uint32_t endsCall;  // 1 for the outermost frame that one call of the interpreter's loop runs
+};
+
+// The frames that are not on the thread's own stack. They come first behind a stack's record, each kind
+// innermost first: a goroutine's return addresses, then PythonFrames.
+struct RuntimeStacks {
+    RuntimeFrames go;
+    RuntimeFrames python;
+
+    constexpr uint32_t words() const { return go.count + 2U * python.count; }
+};
+
+// Followed by the name, the file's name and the table of lines, each padded to whole words.
+struct PythonCodeRecord {
+    RecordHead head;
+    uint64_t key;
+    uint32_t firstLine;
+    uint32_t tableBytes;
+    uint16_t nameBytes;
+    uint16_t fileBytes;
+    uint16_t nameLetterBytes;
+    uint16_t fileLetterBytes;
+};
+
 // Followed by return addresses, innermost first. The stack goes on with the outermost `shared` frames of
 // the ring's last stack; a stack that is cut short, or sent as a copy, has none to share with the next.
 struct StackRecord {
     RecordHead head;
     uint32_t shared;
     uint32_t cutShort;
+    RuntimeStacks runtimes;
 };
 
 // Followed by the `walked` return addresses inside of pc, and then by the stack's words from sp up.
@@ -123,6 +160,7 @@ struct StackCopyRecord {
     uint64_t pc;
     uint64_t sp;
     uint64_t fp;
+    RuntimeStacks runtimes;
 };
 
 // Followed by its text. Text is padded with zeros to whole words.

@@ -25,10 +25,19 @@ struct UnwindRule {
     uint32_t baseWords : 19 = 0;  // from the register up to the base
     uint32_t savedWords : 8 = 0;  // from the base down to the caller's frame pointer; 0 if not saved
 
+    // For code without unwind tables that links its frames: the caller's frame pointer, then the return
+    // address.
+    static constexpr UnwindRule ofFrameRecord() { return {FromFramePointer, 2, 2}; }
+
     uintptr_t base(uintptr_t sp, uintptr_t fp) const {
         return (kind == FromFramePointer ? fp : sp) + baseWords * machine::kWord;
     }
 };
+
+// Whether a word that a frame pointer has led to could be a return address at all.
+constexpr bool mayBeCode(uintptr_t pc) {
+    return pc >= machine::kProtectionGranule && pc >> machine::kAddressBits == 0;
+}
 
 class RuleTable {
 public:

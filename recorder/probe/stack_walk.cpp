@@ -6,7 +6,9 @@
 
 #include <algorithm>
 
+#include "recorder/probe/goroutine_frames.h"
 #include "recorder/probe/loader.h"
+#include "recorder/probe/python_frames.h"
 
 namespace heapscape::probe {
 namespace {
@@ -17,7 +19,7 @@ using machine::kWord;
 // Further than this below what is known, a stack pointer is taken to be on some other stack.
 constexpr uintptr_t kMaxStackGrowth = 64 << 20;
 constexpr uintptr_t kMaxFrameBytes = 8 << 20;
-constexpr uintptr_t kMaxCopyBytes = (kMaxRecordWords - kMaxStackDepth - 64) * kWord;
+constexpr uintptr_t kMaxCopyBytes = (kMaxRecordWords - kMaxStackDepth - kMaxRuntimeWords - 64) * kWord;
 // The end of a coroutine's stack is unknown, so copies of it are kept short.
 constexpr uintptr_t kMaxForeignCopyBytes = 32 << 10;
 
@@ -92,7 +94,11 @@ StackWalk::End StackWalk::walkFrames() {
             }
             depth = changed - 1;
         }
-        const UnwindRule rule = rules.find(at_.pc);
+        UnwindRule rule = rules.find(at_.pc);
+        if (rule.kind == UnwindRule::Missing && !mayBeCode(at_.pc)) break;
+        // Generated code has no unwind tables, so a copy would not help.
+        if (rule.kind == UnwindRule::Missing && !announceCode(self_, at_.pc))
+            rule = UnwindRule::ofFrameRecord();
         if (rule.kind == UnwindRule::Missing || rule.kind == UnwindRule::Unusual) return End::Copy;
         fresh[count_++] = {at_.sp, at_.pc, rule.kind == UnwindRule::FromFramePointer ? at_.fp : 0, fpSlot_};
         if (rule.kind == UnwindRule::Outermost) return End::Complete;
@@ -108,25 +114,48 @@ StackWalk::End StackWalk::walkFrames() {
     return End::CutShort;
 }
 
+bool StackWalk::passesThrough(AddressRange module) const {
+    const auto isInside = [&](const WalkedFrame& frame) { return module.contains(Address{frame.pc}); };
+    return std::any_of(self_.ring->newFrames, self_.ring->newFrames + count_, isInside) ||
+           std::any_of(self_.ring->lastStack, self_.ring->lastStack + shared_, isInside);
+}
+
+void StackWalk::takeRuntimeFrames(uint32_t copiedWords) {
+    const Runtimes& known = self_.header->runtimes;
+    uint64_t* frames = self_.ring->runtimeFrames;
+    runtimes_ = {};
+    if (end_ != End::Complete && known.hasGo.load(std::memory_order_acquire)) {
+        // Go has no unwind tables, so a walk ends at its first frame. A copy may have that anywhere.
+        const size_t words = end_ == End::Copy                              ? copiedWords
+                             : canReadUpTo(at_.sp + kGoSwitchWords * kWord) ? kGoSwitchWords
+                                                                            : 0;
+        runtimes_.go =
+            takeGoFrames(known.goModule, {reinterpret_cast<const uintptr_t*>(at_.sp) - 1, words + 1}, frames);
+    }
+    const PythonLayout* python = pythonLayout(*self_.header);
+    if (python != nullptr && (end_ != End::Complete || passesThrough(python->module))) {
+        runtimes_.python =
+            takePythonFrames(self_, *python, reinterpret_cast<PythonFrame*>(frames + runtimes_.go.count));
+    }
+}
+
 void StackWalk::walk(const CallSite& site) {
     at_ = site;
     fpSlot_ = 0;
     count_ = shared_ = 0;
     findStack();
     end_ = walkFrames();
-    if (end_ == End::Copy && !announceCode(self_, at_.pc)) {
-        // Generated code has no unwind tables, so a copy would not help.
-        self_.ring->newFrames[count_++].pc = at_.pc;
-        end_ = End::CutShort;
-    }
     if (end_ != End::Copy) {
-        words_ = kWordsIn<StackRecord> + count_;
+        takeRuntimeFrames(0);
+        words_ = kWordsIn<StackRecord> + runtimes_.words() + count_;
         return;
     }
+    announceCode(self_, at_.pc);
     canReadUpTo(at_.sp + kMaxForeignCopyBytes);
     const auto copied = static_cast<uint32_t>(std::min(readableEnd_ - at_.sp, kMaxCopyBytes) / kWord);
     announceCodeAmong(self_, reinterpret_cast<const uintptr_t*>(at_.sp), copied);
-    words_ = kWordsIn<StackCopyRecord> + count_ + copied;
+    takeRuntimeFrames(copied);
+    words_ = kWordsIn<StackCopyRecord> + runtimes_.words() + count_ + copied;
 }
 
 void StackWalk::remember() {
@@ -141,13 +170,16 @@ void StackWalk::remember() {
 void StackWalk::write(uint64_t* place, uint8_t thinning) {
     if (end_ == End::Copy) {
         place = put(place, StackCopyRecord{headOf(RecordKind::StackCopy, words_, thinning), count_, at_.pc,
-                                           at_.sp, at_.fp});
-        std::memcpy(place + count_, reinterpret_cast<const void*>(at_.sp),
-                    (words_ - kWordsIn<StackCopyRecord> - count_) * kWord);
+                                           at_.sp, at_.fp, runtimes_});
+        const uint32_t before = runtimes_.words() + count_;
+        std::memcpy(place + before, reinterpret_cast<const void*>(at_.sp),
+                    (words_ - kWordsIn<StackCopyRecord> - before) * kWord);
     } else {
-        place = put(place,
-                    StackRecord{headOf(RecordKind::Stack, words_, thinning), shared_, end_ == End::CutShort});
+        place = put(place, StackRecord{headOf(RecordKind::Stack, words_, thinning), shared_,
+                                       end_ == End::CutShort, runtimes_});
     }
+    if (runtimes_.words() != 0) std::memcpy(place, self_.ring->runtimeFrames, runtimes_.words() * kWord);
+    place += runtimes_.words();
     for (uint32_t i = 0; i < count_; ++i) place[i] = self_.ring->newFrames[i].pc;
     self_.lastDepth = 0;
     if (end_ == End::Complete && ownStack_) remember();

@@ -1,5 +1,6 @@
 // Takes one stack inside the target, with the rules that the collector has published so far. At a frame
 // without a usable rule it sends the registers and a copy of the rest of the stack instead.
+// Generated code is stepped through by its frame pointers, and the frames of Python and Go are added.
 // It takes no lock that the program can hold, and reads only memory that it knows to be readable.
 #pragma once
 
@@ -25,6 +26,8 @@ private:
     void findStack();
     bool canReadUpTo(uintptr_t end);
     void remember();
+    bool passesThrough(AddressRange module) const;
+    void takeRuntimeFrames(uint32_t copiedWords);
 
     Writer& self_;
     uint32_t words_ = 0;
@@ -36,6 +39,7 @@ private:
     uintptr_t fpSlot_;
     bool ownStack_;
     uintptr_t readableEnd_;
+    RuntimeStacks runtimes_;
 };
 
 }  // namespace heapscape::probe

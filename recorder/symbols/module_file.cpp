@@ -115,4 +115,20 @@ std::span<const uint8_t> ModuleFile::bytesAt(uint64_t offset) const {
     return segment->second.subspan(std::min(offset - segment->first, segment->second.size()));
 }
 
+std::vector<uint8_t> ModuleFile::copyOf(uint64_t offset, size_t size) const {
+    const std::span<const uint8_t> mapped = bytesAt(offset);
+    std::vector<uint8_t> copy(std::min(size, mapped.size()));
+    if (copy.empty()) return copy;
+    const off_t place = mapped.data() - reinterpret_cast<const uint8_t*>(elf_rawfile(elf_, nullptr));
+    copy.resize(
+        static_cast<size_t>(std::max<ssize_t>(pread(file_.get(), copy.data(), copy.size(), place), 0)));
+    return copy;
+}
+
+const RuntimeSigns& ModuleFile::runtimes() const {
+    const std::lock_guard guard(mutex_);
+    if (!runtimes_) runtimes_ = findRuntimes(*this);
+    return *runtimes_;
+}
+
 }  // namespace heapscape::recorder

@@ -11,6 +11,7 @@
 
 #include "formats/stacks.h"
 #include "recorder/probe/rule_table.h"
+#include "recorder/symbols/runtime_signs.h"
 #include "recorder/system/descriptor.h"
 
 struct Elf;
@@ -32,7 +33,12 @@ public:
     probe::UnwindRule ruleFor(uint64_t returnOffset);
     // What the loader would put there, up to the end of the segment.
     std::span<const uint8_t> bytesAt(uint64_t offset) const;
+    // Up to `size` bytes of the same. They are read, since a page that we touched would halve the program's
+    // share.
+    std::vector<uint8_t> copyOf(uint64_t offset, size_t size) const;
     std::optional<uint64_t> unwindIndexOffset() const { return unwindIndex_; }
+    // Thread-safe.
+    const RuntimeSigns& runtimes() const;
 
 private:
     std::string path_;
@@ -41,7 +47,8 @@ private:
     std::map<uint64_t, std::span<const uint8_t>> segments_;
     std::optional<uint64_t> unwindIndex_;
 
-    std::mutex mutex_;  // guards the rest
+    mutable std::mutex mutex_;  // guards the rest
+    mutable std::optional<RuntimeSigns> runtimes_;
     Dwarf_CFI_s* unwindTables_ = nullptr;
     std::unordered_map<uint64_t, probe::UnwindRule> rules_;
 };

@@ -125,7 +125,7 @@ bool CopyUnwinder::stepWithLibunwind(const StackCopy& copy, StackCopy& at, std::
 }
 
 bool CopyUnwinder::unwind(const StackCopy& copy, std::vector<uint64_t>& pcs) {
-    for (StackCopy at = copy; pcs.size() < probe::kMaxStackDepth;) {
+    for (StackCopy at = copy; pcs.size() < probe::kMaxStackDepth && probe::mayBeCode(at.pc);) {
         pcs.push_back(at.pc);
         const UnwindRule rule = rules_(at.pc);
         if (rule.kind == UnwindRule::Outermost) return true;

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "formats/demangle/demangle.h"
+#include "recorder/symbols/go_lines.h"
 
 namespace heapscape::recorder {
 namespace {
@@ -148,11 +149,13 @@ struct Symbolizer::State {
     RangeIndex<const char*> symbols;
     RangeIndex<Dwarf_Die> units;
     std::unordered_map<Dwarf_Off, RangeIndex<Dwarf_Die>> functions;  // by unit
+    std::optional<GoLines> go;
 };
 
 Symbolizer::Symbolizer(const ModuleFile& file, const std::vector<std::string>& debugFolders)
     : state_(std::make_unique<State>()) {
     State& state = *state_;
+    if (file.runtimes().goExport) state.go.emplace(file);
     state.searchPath = ":.debug:/usr/lib/debug";
     for (const std::string& folder : debugFolders)
         state.searchPath += ":" + std::filesystem::absolute(folder).string();
@@ -204,6 +207,9 @@ std::vector<SourceLine> Symbolizer::linesAt(uint64_t returnOffset) {
                                                                : "(unnamed)");
             lines.push_back(std::exchange(place, callSiteOf(chain.back(), *unit)));
         }
+    }
+    if (lines.empty() && state_->go) {
+        if (const std::optional<SourceLine> line = state_->go->lineAt(call)) return {*line};
     }
     if (lines.empty() && symbol != nullptr) lines.push_back({functionNamed(*symbol), place.file, place.line});
     return lines;

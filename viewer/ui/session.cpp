@@ -14,7 +14,7 @@ constexpr size_t kMostUndoSteps = 500;
 Trace loaded(TraceSource source, const Theme& theme, const LoadingReporter::Show& show,
              const analysis::Progress& progress) {
     // A window stays open for long, and a held read lock would keep a recorder's log growing.
-    const auto reader = analysis::openTrace(source.path, progress, ReadLock::None);
+    const auto reader = analysis::openTrace(source.path, progress, ReadLock::None, source.interpreterFrames);
     LoadingReporter reporter(*reader, theme, show, progress);
     const auto isWanted = [&](const StreamInfo& stream) { return stream.id == source.stream; };
     if (std::none_of(reader->streams().begin(), reader->streams().end(), isWanted)) {

@@ -21,6 +21,7 @@ struct TraceSource {
     analysis::StreamChoice choice{};
     StreamId stream = StreamId::None;  // if given, it overrides the choice
     std::vector<std::string> skipFrames{};
+    InterpreterFrames interpreterFrames = InterpreterFrames::Folded;
     std::string replayedOn{};  // for a contest's row: the trace knows of no settings and no pool
 };
 

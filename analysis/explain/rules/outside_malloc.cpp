@@ -9,6 +9,7 @@
 #include "analysis/explain/tree_sizes.h"
 #include "analysis/explain/unseen.h"
 #include "analysis/sites/resident_sites.h"
+#include "formats/languages.h"
 #include "formats/properties.h"
 #include "formats/text.h"
 
@@ -19,6 +20,7 @@ namespace {
 constexpr Bytes kLeastSteady = mebibytes(32);
 constexpr Bytes kLeastGrowing = mebibytes(4);
 constexpr size_t kLongestName = 80;
+constexpr uint64_t kLeastArenas = 4;
 
 // Some of the mappings, with what they have resident.
 struct Holding {
@@ -174,7 +176,8 @@ private:
             // With a malloc unseen, a healthy verdict would be about a fraction of the heap.
             if (growth != nullptr || isLargeAndSteady(bytes) ||
                 (isMalloc && bytes >= kLeastGrowing && bytes >= fraction(facts_.split().total, 3)))
-                unseenAllocator(heaps_[i], bytes, growth, before ? before->unseen[i].resident : Bytes{});
+                unseenAllocator(heaps_[i], now_.unseen[i], growth,
+                                growth != nullptr ? &before->unseen[i] : nullptr);
         }
         const Rise* growth =
             before ? riseOf(now_.own.resident, before->own.resident, kLeastGrowing) : nullptr;
@@ -186,7 +189,10 @@ private:
     }
 
     // Its mappings are made by whichever call happens to find it short of room, so no line is to blame.
-    void unseenAllocator(const UnseenHeap& unseen, Bytes bytes, const Rise* growth, Bytes before) {
+    // But Python's are small and many, so they fall to its lines much as its objects do.
+    void unseenAllocator(const UnseenHeap& unseen, const Holding& now, const Rise* growth,
+                         const Holding* before) {
+        const Bytes bytes = now.resident;
         const std::string file = printable(unseen.module.substr(unseen.module.rfind('/') + 1), kLongestName);
         const std::string whose =
             unseen.allocator->kind == UnseenAllocator::Kind::Malloc
@@ -199,8 +205,20 @@ private:
                              {},
                              fmt::format("{} belongs to {}.{} That allocator was not recorded, so the trace "
                                          "cannot tell how much of this is live.",
-                                         formatBytes(bytes), whose, course(growth, before)),
+                                         formatBytes(bytes), whose,
+                                         course(growth, before != nullptr ? before->resident : Bytes{})),
                              unseen.remedy()});
+        if (unseen.allocator->name != "python") return;
+        const std::optional<MappingSite> site = siteOf(now, before);
+        const Stacks& stacks = facts_.heap.stacks();
+        // A build without the GIL has a few vast ones.
+        if (!site || site->mappings < kLeastArenas ||
+            languageOf(stacks.module(stacks.frame(site->site.frame).module).path) != Language::Python)
+            return;
+        findings_.back().origin = site->heaviest;
+        findings_.back().explanation +=
+            fmt::format(" {} of it is in {} that Python took for {}.", formatBytes(site->resident()),
+                        counted(site->mappings, "arena"), facts_.describe(site->heaviest));
     }
 
     void ownMappings(const Rise* growth, const Holding* before) {
