@@ -20,6 +20,8 @@ struct InspectArguments {
     std::string maxPause = "1s";
     std::string method = "best";
     bool force = false;
+    bool noScan = false;
+    bool contents = false;
 };
 
 Nanoseconds lengthOf(const std::string& option, const std::string& text) {
@@ -57,6 +59,10 @@ int inspect(InspectArguments& arguments) {
                                 : arguments.method == "copy" ? recorder::ImageMethod::Copy
                                                              : recorder::ImageMethod::Best,
                                 lengthOf("--max-pause", arguments.maxPause)};
+    if (arguments.noScan && arguments.contents)
+        throw Error("--contents", "contents are taken by the pointer scan", "leave out --no-scan");
+    options.inspection.scan = recorder::ScanOptions{arguments.contents};
+    if (arguments.noScan) options.inspection.scan.reset();
     if (!arguments.every.empty()) options.every = lengthOf("--every", arguments.every);
     if (!arguments.duration.empty()) options.duration = lengthOf("--duration", arguments.duration);
     if (options.duration && !options.every)
@@ -99,6 +105,10 @@ void declareInspect(Command& command) {
                    "The longest that the process may stand still");
     command.choice("--method", {"best", "clone", "copy"}, arguments->method,
                    "A clone is quicker; a copy makes no call in the process, and costs it no memory");
+    command.flag("--no-scan", arguments->noScan,
+                 "Follow no pointers: quicker, but blocks are known by size alone");
+    command.flag("--contents", arguments->contents,
+                 "Show and store the first bytes of a few blocks of each kind, which may be secrets");
     command.flag("--keep-secrets", options.inspection.keepsSecrets,
                  "Store command lines as they are, without masking passwords and tokens");
     arguments->form.declare(command);

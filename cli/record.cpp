@@ -10,6 +10,7 @@
 #include "cli/subcommands.h"
 #include "formats/region_sample.h"
 #include "formats/text.h"
+#include "recorder/inspect/final_scan.h"
 #include "recorder/launch/program.h"
 
 namespace heapscape::cli {
@@ -27,6 +28,8 @@ struct RecordArguments {
     std::string maxWait = "2s";
     bool force = false;
     bool noFollow = false;
+    bool scan = false;
+    bool contents = false;
 };
 
 Nanoseconds durationOf(const std::string& option, const std::string& text) {
@@ -73,6 +76,10 @@ int record(RecordArguments& arguments) {
                         "write one like 500M or 2G");
         }
     }
+    if (arguments.contents && !arguments.scan)
+        throw Error("--contents", "contents are taken by the pointer scan", "add --scan");
+    recorder::FinalScans scans({arguments.contents});
+    if (arguments.scan) options.lastLook = &scans;
     try {
         options.allocator = recorder::AllocatorChoice::parse(arguments.allocator);
     } catch (const Error& error) {
@@ -112,6 +119,9 @@ void declareRecord(Command& command) {
     command.flag("--paused", options.paused, "Record nothing until `heapscape start FILE`");
     command.option("--max-wait", "TIME", arguments->maxWait,
                    "How long a thread waits for a slow collector before it drops events");
+    command.flag("--scan", arguments->scan, "Follow pointers at the end, to tell a leak from a cache");
+    command.flag("--contents", arguments->contents,
+                 "With --scan, store the first bytes of a few blocks of each kind, which may be secrets");
     command.flag("--keep-secrets", options.keepSecrets,
                  "Store command lines as they are, without masking passwords and tokens");
     command.program(options.command);

@@ -148,6 +148,7 @@ int sql(const Options& options) {
         tables = historyTables(sites, heap.resolve(options.trace.at), progress);
         std::ranges::move(summaryTables(heap, progress), std::back_inserter(tables));
         std::ranges::move(wholeRunTables(sites), std::back_inserter(tables));
+        std::ranges::move(holderTables(sites), std::back_inserter(tables));
     }
     std::ranges::move(traceTables(sites, progress), std::back_inserter(tables));
     sayWarnings(heap, tree);

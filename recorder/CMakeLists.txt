@@ -31,9 +31,9 @@ target_link_libraries(heapscape_recorder_symbols
     PUBLIC PkgConfig::libdw PRIVATE PkgConfig::libunwind)
 target_link_libraries(heapscape_recorder_collector PRIVATE heapscape_analysis_history)
 target_link_libraries(heapscape_recorder_launch PRIVATE ${CMAKE_DL_LIBS})
-target_link_libraries(heapscape_recorder_inspect PRIVATE heapscape_analysis_state)
 target_link_libraries(heapscape_recorder_attach PRIVATE Zydis::Zydis)
 heapscape_expose(heapscape_recorder_attach PRIVATE recorder/shim)
+target_link_libraries(heapscape_recorder_inspect PRIVATE heapscape_analysis_sites)
 add_dependencies(heapscape_recorder_launch heapscape-shim)
 add_library(heapscape_recorder ALIAS heapscape_recorder_attach)
 

@@ -14,6 +14,7 @@ constexpr auto kCauses = std::to_array<CauseRow>({
     {"live-growth", VerdictKind::Growth},
     {"burst", VerdictKind::Growth},
     {"copied-after-fork", VerdictKind::Growth},
+    {"unreachable", VerdictKind::Growth},
     {"pinned-holes", VerdictKind::Fragmentation},
     {"padding", VerdictKind::Fragmentation},
     {"heap-top", VerdictKind::Retention},

@@ -14,6 +14,7 @@ enum class Cause : uint8_t {
     LiveGrowth,
     Burst,
     CopiedAfterFork,
+    Unreachable,
     PinnedHoles,
     Padding,
     HeapTop,

@@ -15,6 +15,7 @@ constexpr CauseView kCauseViews[] = {
     {"Live data keeps growing", Listing::Growth},
     {"A burst of live data", Listing::Live},
     {"Pages copied after a fork", Listing::Live},
+    {"Blocks that nothing points to", Listing::Live},
     {"Holes between live blocks", Listing::Pinned},
     {"Padding around blocks", Listing::Padding},
     {"A heap that cannot shrink", Listing::Live},

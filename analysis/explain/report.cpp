@@ -75,6 +75,7 @@ Report assembleReport(const Sites& sites, const ReportRequest& request, const Pr
         listSites(report);
         report.gains = kindsThatGrew(sites, *report.census, report.top, progress);
         report.history = HistoryReport(sites, *report.census, report.top);
+        report.holders = HoldersReport(sites, at, report.top);
     }
     report.tree = surveyTree(
         sites, {request.whole || !question ? &report.verdict : nullptr, request.at, report.top}, progress);

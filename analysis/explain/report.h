@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/explain/history_report.h"
+#include "analysis/explain/holders_report.h"
 #include "analysis/explain/inspection_report.h"
 #include "analysis/explain/tree.h"
 #include "analysis/explain/tree_heaps.h"
@@ -52,6 +53,7 @@ struct Report {
     Tree tree{};
     HistoryReport history{};
     std::optional<std::vector<KindGain>> gains{};  // of an inspection that is not the first
+    HoldersReport holders{};
     bool showSizeClasses = false;
     size_t top = 0;  // how many rows a list may have
 

@@ -344,6 +344,7 @@ std::string reportJson(const Report& report) {
     if (report.locality) json["locality"] = locality(report.sites, *report.locality);
     if (report.ranking) json["ranking"] = ranking(report, *report.ranking);
     addHistory(report.sites, report.history, json);
+    addHolders(report.sites, report.holders, json);
     addSample(report, json);
     addTree(report.tree, json);
     addInspection(report, json);

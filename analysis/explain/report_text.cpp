@@ -461,6 +461,7 @@ std::string reportText(const Report& report) {
         printByMapping(page, report);
         printFiles(page, report, {});
     }
+    printHolders(page, report.sites, report.holders);
     printHistory(page, report.sites, report.history);
     printOtherHeaps(page, report.tree, report.top);
     return page.text();

@@ -81,6 +81,7 @@ Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr
         copies && (copies->at <= facts.at || facts.at == judgedInstant(facts.heap)))
         findings.push_back(std::move(*copies));
     std::vector<std::string> onHistory = reviseByHistory(facts, findings);
+    reviseByPointerScan(facts, findings);
     if (remarks != nullptr) *remarks = std::move(onHistory);
     for (Finding& finding : findings) {
         if (finding.at == Instant{}) finding.at = facts.measured ? facts.measured->at : facts.at;

@@ -12,6 +12,7 @@
 #include "analysis/state/occupancy.h"
 #include "formats/error.h"
 #include "formats/history.h"
+#include "formats/pointer_scan.h"
 #include "formats/properties.h"
 #include "formats/text.h"
 
@@ -139,6 +140,10 @@ private:
         }
         attempt([&] { reader_.threads(stream.id); });
         attempt([&] { reader_.history(stream.id); });
+        attempt([&] {
+            for (const Nanoseconds time : reader_.pointerScans(stream.id))
+                reader_.readPointerScan(stream.id, time);
+        });
         attempt([&] {
             for (const PageSampleInfo& sample : reader_.pageSamples(stream.id))
                 reader_.readPageSample(stream.id, sample);

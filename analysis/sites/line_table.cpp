@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "formats/pointer_scan.h"
+
 namespace heapscape::analysis {
 
 LineTable::LineTable(const Stacks& stacks, const std::vector<std::string>& skipFrames) {
@@ -11,6 +13,8 @@ LineTable::LineTable(const Stacks& stacks, const std::vector<std::string>& skipF
     for (uint32_t id = 0; id < stacks.frames.size(); ++id) {
         const ModuleTraits& module = moduleOf(stacks.frames[id]);
         const bool isNamed = !stacks.frames[id].lines.empty();
+        // As with a library's lines, the innermost is then the site, and none is taken for a wrapper.
+        const bool isKind = stacks.module(stacks.frames[id].module).path == kKindsModule;
         firstLines_.push_back(lines_.size());
         uint32_t position = 0;
         for (const SourceLine& line : stacks.linesOf(FrameId{id})) {
@@ -18,6 +22,7 @@ LineTable::LineTable(const Stacks& stacks, const std::vector<std::string>& skipF
                 return !part.empty() && line.function.find(part) != std::string::npos;
             };
             const LineRole role = std::ranges::any_of(skipFrames, skips) ? LineRole::Allocator
+                                  : isKind                               ? LineRole::Library
                                   : isNamed                              ? roleOfLine(line, module)
                                                                          : roleOfUnnamed(module);
             const auto [number, isNew] = numbers.try_emplace(line.function, functions_.size());

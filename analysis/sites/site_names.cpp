@@ -4,6 +4,7 @@
 
 #include "analysis/sites/function_names.h"
 #include "analysis/sites/line_roles.h"
+#include "formats/pointer_scan.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -74,6 +75,11 @@ std::string describeSiteWithCallers(const Sites& sites, SiteId site, Origin orig
     constexpr size_t kLongestName = 40;
     std::string text = describeSite(sites, site);
     const std::vector<SiteId> path = sites.pathFromSite(origin);
+    if (modulePathOf(sites, site) == kKindsModule) {
+        // Of a kind's chain of holders, the root says most.
+        const std::string root = printable(sites.lineOf(path.back()).function, 2 * kLongestName);
+        return text.ends_with(root) ? text : text + (path.size() > 2 ? " < … < " : " < ") + root;
+    }
     for (size_t i = 1; i < path.size() && i <= kCallersShown && !sites.isWrapper(path[i]); ++i)
         text += " < " + shortName(sites.lineOf(path[i]).function, kLongestName);
     if (!sites.isWrapper(site) && lacksItsStack(sites, origin)) text += " [caller unknown]";

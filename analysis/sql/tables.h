@@ -19,6 +19,8 @@ std::vector<SqlTable> historyTables(const Sites& sites, Instant at, const Progre
 std::vector<SqlTable> summaryTables(const Heap& heap, const Progress& progress);
 // history, history_arenas, history_sites and history_mappings: what a rolling window remembers.
 std::vector<SqlTable> wholeRunTables(const Sites& sites);
+// scans, holders and held_sites: what pointer scans found.
+std::vector<SqlTable> holderTables(const Sites& sites);
 // stacks, frames, processes and tree_timeline, which are of the whole trace.
 std::vector<SqlTable> traceTables(const Sites& sites, const Progress& progress);
 

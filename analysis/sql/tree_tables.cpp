@@ -47,6 +47,7 @@ std::vector<SqlTable> tablesOf(const TreeHeaps& tree, const TreeHeaps::Member& m
     std::vector<SqlTable> tables = historyTables(member.sites, member.at, progress, choice);
     std::ranges::move(summaryTables(member.heap(), progress), std::back_inserter(tables));
     std::ranges::move(wholeRunTables(member.sites), std::back_inserter(tables));
+    std::ranges::move(holderTables(member.sites), std::back_inserter(tables));
     return tables;
 }
 

@@ -25,6 +25,7 @@ CREATE TABLE baselines(stream INTEGER, part INTEGER, parts INTEGER, blocks INTEG
 CREATE TABLE page_samples(stream INTEGER, time INTEGER, event INTEGER, end_event INTEGER, anonymous INTEGER,
     swapped INTEGER, lazily_freed INTEGER, huge INTEGER, packed_pages BLOB, PRIMARY KEY(stream, time));
 CREATE TABLE history(stream INTEGER, time INTEGER, packed_point BLOB, PRIMARY KEY(stream, time));
+CREATE TABLE pointer_scans(stream INTEGER, time INTEGER, packed_scan BLOB, PRIMARY KEY(stream, time));
 CREATE TABLE modules(id INTEGER PRIMARY KEY, path TEXT, build_id TEXT);
 CREATE TABLE frames(id INTEGER PRIMARY KEY, module INTEGER, offset INTEGER);
 CREATE TABLE names(id INTEGER PRIMARY KEY, text TEXT);

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "formats/codec/history_codec.h"
+#include "formats/codec/scan_codec.h"
 #include "formats/codec/segment_codec.h"
 #include "formats/codec/table_codec.h"
 #include "formats/languages.h"
@@ -383,6 +384,28 @@ History TraceReader::history(StreamId id) const {
             points.push_back(std::move(point));
         }
         return points;
+    });
+}
+
+std::vector<Nanoseconds> TraceReader::pointerScans(StreamId id) const {
+    const std::lock_guard guard(state_->mutex);
+    std::vector<Nanoseconds> times;
+    if (state_->database.number("SELECT count(*) FROM sqlite_master WHERE name = 'pointer_scans'") == 0)
+        return times;
+    for (Rows row =
+             state_->database.query("SELECT time FROM pointer_scans WHERE stream = ? ORDER BY time", id);
+         row.next();)
+        times.emplace_back(row.number(0));
+    return times;
+}
+
+PointerScan TraceReader::readPointerScan(StreamId id, Nanoseconds time) const {
+    const std::lock_guard guard(state_->mutex);
+    return unpacking(path(), "its pointer scan", [&] {
+        Rows row = state_->database.query(
+            "SELECT packed_scan FROM pointer_scans WHERE stream = ? AND time = ?", id, time);
+        if (!row.next()) ByteReader::fail("it is missing");
+        return unpackPointerScan(row.blob(0), time);
     });
 }
 

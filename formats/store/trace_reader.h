@@ -13,6 +13,7 @@
 namespace heapscape {
 
 struct HistoryPoint;
+struct PointerScan;
 
 // Holding the read lock keeps a rolling window's old segments readable, but also keeps the recorder's
 // write-ahead log growing. A reader that stays open for long should hold none.
@@ -65,6 +66,9 @@ public:
     PageSample readPageSample(StreamId stream, const PageSampleInfo& info) const;
     // What a rolling window remembers from before the stream's first event; see formats/history.h.
     std::vector<HistoryPoint> history(StreamId stream) const;
+    // The times at which the process was scanned for pointers, in order; see formats/pointer_scan.h.
+    std::vector<Nanoseconds> pointerScans(StreamId stream) const;
+    PointerScan readPointerScan(StreamId stream, Nanoseconds time) const;
 
     // What SQLite finds wrong with the file's own structure; empty if nothing.
     std::vector<std::string> checkStructure() const;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "formats/codec/history_codec.h"
+#include "formats/codec/scan_codec.h"
 #include "formats/codec/table_codec.h"
 #include "formats/error.h"
 #include "formats/properties.h"
@@ -170,6 +171,11 @@ void TraceWriter::addPageSample(StreamId stream, const PageSample& sample) {
                               info.huge, packPageSample(sample));
 }
 
+void TraceWriter::addPointerScan(StreamId stream, const PointerScan& scan) {
+    state_->writing().execute("REPLACE INTO pointer_scans VALUES(?,?,?)", stream, scan.time,
+                              packPointerScan(scan));
+}
+
 void TraceWriter::replaceBaseline(StreamId stream, std::span<const BaselineBlock> blocks) {
     std::vector<BaselinePart> parts;
     for (uint64_t index = 0; index < baselinePartsFor(blocks.size()); ++index) {
@@ -220,7 +226,7 @@ void TraceWriter::changeHistory(StreamId stream, const HistoryChange& change) {
 
 void TraceWriter::dropStream(StreamId stream) {
     for (const char* table :
-         {"properties", "threads", "event_blocks", "baselines", "page_samples", "history"}) {
+         {"properties", "threads", "event_blocks", "baselines", "page_samples", "history", "pointer_scans"}) {
         state_->writing().execute(std::string("DELETE FROM ") + table + " WHERE stream = ?", stream);
     }
     state_->writing().execute("DELETE FROM streams WHERE id = ?", stream);

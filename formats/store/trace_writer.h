@@ -21,6 +21,7 @@ namespace heapscape {
 
 struct BaselinePart;
 struct HistoryChange;
+struct PointerScan;
 
 // Modules, frames and stacks that are new since the last were stored. Ids follow on from those.
 struct NewStacks {
@@ -51,6 +52,7 @@ public:
     void addStacks(const NewStacks& added);
     void setSourceLines(FrameId frame, std::span<const SourceLine> lines);
     void addPageSample(StreamId stream, const PageSample& sample);
+    void addPointerScan(StreamId stream, const PointerScan& scan);
     void replaceBaseline(StreamId stream, std::span<const BaselineBlock> blocks);
     void replaceBaselineParts(StreamId stream, const std::vector<BaselinePart>& parts);
 

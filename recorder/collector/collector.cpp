@@ -34,6 +34,7 @@ Collector::Collector(CollectorOptions options, Listener& listener, const probe::
       cgroup_(Descriptor::reading("/proc/self/cgroup").contents(), "/sys/fs/cgroup"),
       properties_(describeHost()) {
     session_.onImageDone = [this] { eventfd_write(doneSignal_.get(), 1); };
+    session_.holdsExits = options_.lastLook != nullptr;
     if (options_.paused) session_.startStamp = UINT64_MAX;
     if (!options_.paused) deadline_ = options_.duration;
     properties_[property::kOrigin] = "record";
@@ -76,6 +77,9 @@ void Collector::work(const std::function<std::optional<int>(int64_t pid)>& statu
     for (Watched* image : exited) {
         if (!std::exchange(image->isEnding, true))
             image->recorder->end(ImageRecorder::End::ProcessGone, statusOf(image->recorder->origin().pid));
+    }
+    for (Watched& image : images_) {
+        if (image.recorder->isExiting()) takeLastLook(image);
     }
     clock_.update();
     const Nanoseconds now = clock_.now();
@@ -151,6 +155,16 @@ void Collector::admit(Message message) {
     images_.push_back({std::move(recorder), std::move(process)});
 }
 
+void Collector::takeLastLook(Watched& image) {
+    if (options_.lastLook == nullptr || image.isEnding || std::exchange(image.hadLastLook, true)) return;
+    ImageRecorder& recorder = *image.recorder;
+    options_.lastLook->lookInto(recorder.origin().pid, recorder.stream(), recorder.isExiting(), [this] {
+        clock_.update();
+        return clock_.now();
+    });
+    recorder.releaseExit();
+}
+
 void Collector::retire(const Watched& image) {
     const ImageRecorder& recorder = *image.recorder;
     const StreamInfo& stream = recorder.result();
@@ -180,6 +194,7 @@ std::vector<int64_t> Collector::livePids() const {
 }
 
 RecordSummary Collector::close() {
+    for (Watched& image : images_) takeLastLook(image);
     for (const Watched& image : images_) image.recorder->end(ImageRecorder::End::RecordingOver);
     for (const Watched& image : images_) {
         image.recorder->waitUntilDone();
@@ -203,7 +218,9 @@ RecordSummary Collector::close() {
             warningsUnsaid_));
     }
     saveProperties();
-    summary_.trace = store_.close();
+    summary_.trace = store_.close([&](TraceWriter& trace) {
+        if (options_.lastLook != nullptr) summary_.lastLook = options_.lastLook->store(trace);
+    });
     if (auto news = takeNews()) summary_.warnings.push_back(std::move(*news));
     if (const auto cause = store_.namingFailure())
         warn(fmt::format("Some frames have no names ({}); run `heapscape symbolize`.", *cause));

@@ -5,6 +5,7 @@
 #include <list>
 
 #include "recorder/collector/image_recorder.h"
+#include "recorder/collector/last_look.h"
 #include "recorder/collector/listener.h"
 #include "recorder/system/host.h"
 
@@ -18,6 +19,7 @@ struct CollectorOptions {
     std::optional<Bytes> keep{};
     std::optional<Nanoseconds> duration{};
     int64_t holdsExitOf = 0;  // a process whose exit must wait until the trace is closed
+    LastLook* lastLook = nullptr;
 };
 
 struct RecordSummary {
@@ -29,6 +31,7 @@ struct RecordSummary {
     uint64_t images = 0;
     uint64_t processes = 0;
     std::vector<std::string> warnings;
+    std::vector<std::string> lastLook;  // what that has to say
 };
 
 class Collector {
@@ -57,6 +60,7 @@ private:
         Descriptor process;  // readable once it has exited
         bool isEnding = false;
         bool hasSuccessor = false;
+        bool hadLastLook = false;
     };
     struct Ancestor {
         std::shared_ptr<Lineage> lineage;
@@ -65,6 +69,7 @@ private:
 
     void handle(Message message);
     void admit(Message message);
+    void takeLastLook(Watched& image);
     void retire(const Watched& image);
     void warn(const std::string& sentence);
     void releaseOnceStored(const Descriptor& memory);

@@ -63,6 +63,12 @@ void ImageRecorder::end(End why, std::optional<int> waitStatus) {
     wake();
 }
 
+void ImageRecorder::releaseExit() {
+    ImageHeader& header = shared_.header();
+    header.exitAnswered = !origin_.holdsExit;
+    wakeAll(header.exitAnswered);
+}
+
 // The thread outlives the recording where the process's exit must wait for the trace to be closed: the probe
 // goes on waiting only while this thread's sign of life is there.
 void ImageRecorder::run() {
@@ -209,8 +215,8 @@ Ending ImageRecorder::follow(ImageStreams& streams, Merger& merger, ResidencySam
         if (isLast) {
             sampler.walkLast(clock_.now(), why == End::RecordingOver);
             refreshNames(streams);
-            header.exitAnswered = !origin_.holdsExit;
-            wakeAll(header.exitAnswered);
+            isExiting_ = header.exiting != 0;
+            session_.holdsExits ? session_.onImageDone() : releaseExit();
         } else if (startStamp != UINT64_MAX) {
             sampler.beforeMerge(clock_.now(), merger.sawLazyPurge());
         }

@@ -19,7 +19,8 @@ struct Session {
     SignSearch signs{};
     IdleCores idleCores{};
     std::atomic<uint64_t> startStamp{0};  // UINT64_MAX while paused
-    std::function<void()> onImageDone{};
+    std::function<void()> onImageDone{};  // or when one whose exit is held begins to exit
+    bool holdsExits = false;              // each until ImageRecorder::releaseExit()
 };
 
 struct ImageOrigin {
@@ -41,6 +42,10 @@ public:
     // Only the first end counts.
     void end(End why, std::optional<int> waitStatus = std::nullopt);
     void wake() { probe::ringDoorbell(shared_.header()); }
+
+    // It has called exit, and has had its last sample.
+    bool isExiting() const { return isExiting_; }
+    void releaseExit();
 
     bool isDone() const { return done_; }
     void waitUntilDone() const { done_.wait(false); }
@@ -72,6 +77,7 @@ private:
     std::optional<int> waitStatus_;  // written before `end_`
     std::atomic<End> end_{End::NotYet};
     StreamInfo result_;
+    std::atomic<bool> isExiting_{false};
     std::atomic<bool> done_{false};
     std::atomic<bool> dismissed_{false};
     std::thread thread_;

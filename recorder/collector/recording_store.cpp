@@ -188,7 +188,7 @@ std::optional<std::string> RecordingStore::failure() {
     return failure ? failure : moves_.failure();
 }
 
-std::filesystem::path RecordingStore::close() {
+std::filesystem::path RecordingStore::close(const std::function<void(TraceWriter&)>& lastly) {
     // Twice, since the last segments may come in during a move of the window, and call for another.
     for (int round = 0; round < 2; ++round) {
         writing_.post([this] {
@@ -198,6 +198,7 @@ std::filesystem::path RecordingStore::close() {
         waitUntilIdle();
     }
     if (const auto cause = failure()) throw Error(*cause);
+    if (lastly) lastly(trace_);
     trace_.close();
     return trace_.path();
 }

@@ -47,8 +47,8 @@ public:
     // Why no more frames are named, if so.
     std::optional<std::string> namingFailure() { return naming_.failure(); }
     // No other thread may use the store any more. Returns where the trace is now, since it may have been
-    // moved. Throws Error if writing has failed.
-    std::filesystem::path close();
+    // moved. Throws Error if writing has failed. `lastly` may read all the rest from the file, and add to it.
+    std::filesystem::path close(const std::function<void(TraceWriter&)>& lastly = {});
 
 private:
     static size_t mostEncoders();

@@ -117,6 +117,12 @@ void InspectedStream::add(Nanoseconds time, NamedHeap heap, std::vector<NamedMem
     other_ = std::move(other);
 }
 
+void InspectedStream::addScan(PointerScan scan) {
+    scan.time = time_;
+    scan.event = writer_.nextEvent();
+    trace_.addPointerScan(info().id, scan);
+}
+
 void InspectedStream::finish(Ending ending, Nanoseconds time) {
     info().endTime = std::max(info().endTime, time);
     writer_.finish(ending);

@@ -5,23 +5,17 @@
 #include "formats/range_map.h"
 #include "formats/store/stack_interner.h"
 #include "formats/store/stream_writer.h"
-#include "recorder/inspect/found_heap.h"
+#include "recorder/inspect/kind_store.h"
 #include "recorder/inspect/other_memory.h"
 
 namespace heapscape::recorder {
 
-// What a block has in place of a recorded call.
-struct BlockOrigin {
-    FrameId caller = FrameId::None;
-    StackId stack = StackId::None;
-};
-
 struct NamedHeap {
     FoundHeap heap{};
-    std::vector<uint32_t> kinds{};  // for each block, a position in `origins`
+    std::vector<HolderId> kinds{};  // for each block, a position in `origins`
     std::vector<BlockOrigin> origins{};
 
-    const BlockOrigin& originOf(size_t block) const { return origins[kinds[block]]; }
+    const BlockOrigin& originOf(size_t block) const { return origins[raw(kinds[block])]; }
     Event allocationOf(size_t block) const;
 };
 
@@ -40,6 +34,8 @@ public:
     // `totals` are notes that follow the blocks.
     void add(Nanoseconds time, NamedHeap heap, std::vector<NamedMemory> other, PageSample pages,
              std::vector<Note> totals);
+    // Of the heap that was added last.
+    void addScan(PointerScan scan);
     void finish(Ending ending, Nanoseconds time);
 
 private:

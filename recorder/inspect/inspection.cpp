@@ -38,6 +38,8 @@ Inspection inspectOnce(const ProcessFolder& process, const InspectOptions& optio
 Inspection examine(const ProcessImage& image, const InspectOptions& options) {
     Inspection inspection = begunWith(image.facts(), surveyHeaps(image), options);
     inspection.other = findOtherMemory(image.facts(), &image, inspection.survey.heaps);
+    if (options.scan && !inspection.survey.heaps.empty())
+        inspection.kinds = findBlockKinds(image, inspection.survey.heaps, *options.scan);
     return inspection;
 }
 

@@ -2,6 +2,7 @@
 // clone or the copy can go before it is stored.
 #pragma once
 
+#include "recorder/inspect/block_kinds.h"
 #include "recorder/inspect/image_taker.h"
 #include "recorder/inspect/other_memory.h"
 #include "recorder/inspect/walkers.h"
@@ -10,13 +11,15 @@ namespace heapscape::recorder {
 
 struct InspectOptions {
     ImageOptions image{};
-    bool keepsSecrets = false;  // in the command line
+    bool keepsSecrets = false;                        // in the command line
+    std::optional<ScanOptions> scan = ScanOptions{};  // without it, blocks are named by size alone
 };
 
 struct Inspection {
     ImageFacts facts;
     HeapSurvey survey;  // without heaps, only the mappings are known
     std::vector<OtherMemory> other{};
+    std::optional<BlockKinds> kinds{};  // of the survey's heaps
     std::optional<Sharing> sharing{};
     std::string method{};
     std::optional<Nanoseconds> pause{};  // none for a core file

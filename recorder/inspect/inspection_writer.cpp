@@ -73,8 +73,7 @@ std::vector<Note> totalsOf(const Inspection& inspection) {
 }  // namespace
 
 BlockOrigin InspectionWriter::originNamed(const std::string& name) {
-    const FrameId frame =
-        stacks_.frame({stacks_.module({"(kinds of block)"}), 0, {{name}}}, std::hash<std::string>()(name));
+    const FrameId frame = frameNamed(name, stacks_);
     return {frame, stacks_.stack(StackId::None, frame)};
 }
 
@@ -83,7 +82,7 @@ NamedHeap InspectionWriter::nameBySize(FoundHeap heap) {
     named.kinds.reserve(named.heap.blocks.size());
     for (const FoundBlock& block : named.heap.blocks) {
         const size_t index = analysis::sizeClassIndex(block.usable());
-        named.kinds.push_back(static_cast<uint32_t>(index));
+        named.kinds.push_back(static_cast<HolderId>(index));
         if (named.origins[index].caller != FrameId::None) continue;
         const Bytes size = analysis::sizeClassAt(index);
         named.origins[index] = originNamed(raw(size) <= 1024 ? fmt::format("{}-byte block", raw(size))
@@ -146,15 +145,20 @@ std::optional<std::string> InspectionWriter::add(Inspection inspection, Nanoseco
         std::ranges::sort(other, {}, [](const OtherMemory& it) { return it.range.begin; });
         for (const OtherMemory& it : other) others[i].push_back({it, originNamed(it.title)});
     }
+    std::optional<BlockKinds>& kinds = inspection.kinds;
+    const std::vector<BlockOrigin> origins =
+        kinds ? internKinds(*kinds, stacks_) : std::vector<BlockOrigin>();
     for (size_t i = 0; i < heaps.size(); ++i) {
         InspectedStream& stream = streamFor(process, inspection, heaps[i], time);
         Properties& properties = stream.info().properties;
         describeInspected(inspection, heaps[i], properties);
         properties[property::kInspections] = std::to_string(process.inspections);
         if (inspection.pause) properties[property::kPause] = std::to_string(raw(process.longestPause));
-        NamedHeap named = nameBySize(std::move(heaps[i]));
+        NamedHeap named = kinds ? NamedHeap{std::move(heaps[i]), std::move(kinds->ofBlocks[i]), origins}
+                                : nameBySize(std::move(heaps[i]));
         trace_.addStacks(stacks_.takeNew());
         stream.add(time, std::move(named), std::move(others[i]), facts.pages, totalsOf(inspection));
+        if (kinds && stream.info().pool.empty()) stream.addScan(summariseKinds(*kinds, origins));
     }
     return std::nullopt;
 }

@@ -25,6 +25,7 @@ namespace fs = std::filesystem;
 constexpr Nanoseconds kExitWait = milliseconds(100);
 // When process 1 exits the kernel kills the collector too, so its exit waits for the trace to be closed.
 constexpr Nanoseconds kExitWaitOfInit = milliseconds(10'000);
+constexpr Nanoseconds kExitWaitForLastLook = milliseconds(120'000);
 // A detached collector cannot see the program's children, so it waits this long for a last one to turn up.
 constexpr Nanoseconds kGraceForStragglers = milliseconds(300);
 
@@ -171,6 +172,7 @@ private:
         settings.keepsSecrets = options_.keepSecrets;
         settings.maxWait = raw(options_.maxWait);
         settings.exitWait = raw(options_.inPlace && getpid() == 1 ? kExitWaitOfInit : kExitWait);
+        if (options_.lastLook != nullptr) settings.exitWait = raw(kExitWaitForLastLook);
         return settings;
     }
 
@@ -236,7 +238,8 @@ private:
                              .paused = options_.paused,
                              .keep = options_.keep,
                              .duration = options_.duration,
-                             .holdsExitOf = options_.inPlace && program == 1 ? program : 0},
+                             .holdsExitOf = options_.inPlace && program == 1 ? program : 0,
+                             .lastLook = options_.lastLook},
                             *listener_, settings_, clock_);
         if (options_.paused) options_.say("paused; to begin, run: heapscape start " + output_.string());
         follow(collector);
@@ -288,6 +291,7 @@ private:
                 "if memory is short, or if {} others are alive",
                 formatCount(summary.lostEvents), formatCount(probe::kMaxRings)));
         }
+        for (const std::string& line : summary.lastLook) options_.say(line);
         std::error_code ignored;
         const fs::path& trace = equivalent(output_, summary.trace, ignored) ? output_ : summary.trace;
         options_.say(fmt::format(

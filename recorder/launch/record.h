@@ -10,6 +10,7 @@
 
 #include "formats/output_file.h"
 #include "formats/stream.h"
+#include "recorder/collector/last_look.h"
 #include "recorder/launch/allocator_choice.h"
 
 namespace heapscape::recorder {
@@ -29,6 +30,7 @@ struct RecordOptions {
     std::optional<Bytes> keep;
     std::optional<Nanoseconds> duration;
     Nanoseconds maxWait = milliseconds(2000);
+    LastLook* lastLook = nullptr;
     // Takes each line that the user should read.
     std::function<void(const std::string&)> say;
 };

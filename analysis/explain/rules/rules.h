@@ -18,6 +18,8 @@ Findings findBurst(const Facts& facts);
 
 // Revises the findings of all the other rules by the history of a rolling window, and returns remarks on it.
 std::vector<std::string> reviseByHistory(const Facts& facts, Findings& findings);
+// Says of growing data whether it is lost or held, and adds unreachable, if the trace has a pointer scan.
+void reviseByPointerScan(const Facts& facts, Findings& findings);
 
 // These need Facts::measured.
 

@@ -31,3 +31,6 @@ target_link_options(inspected_listed_heap_static PRIVATE -static -s)
 inspected(listed_heap_with_jemalloc listed_heap.c)
 target_link_libraries(inspected_listed_heap_with_jemalloc PRIVATE -l:libjemalloc_pic.a m)
 target_link_options(inspected_listed_heap_with_jemalloc PRIVATE -s)
+
+inspected(stripped_leaks planted_leaks.cpp)
+target_link_options(inspected_stripped_leaks PRIVATE -s)
