@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/sites/kind_titles.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -55,9 +56,7 @@ std::vector<std::string> scopesOf(std::string_view name) {
     return scopes;
 }
 
-}  // namespace
-
-std::vector<std::string> shorterNames(std::string_view function) {
+std::vector<std::string> shorterFunctionNames(std::string_view function) {
     constexpr size_t kMostScopes = 12;
     std::vector<std::string> forms{std::string(function)};
     const auto add = [&](std::string form) {
@@ -79,6 +78,20 @@ std::vector<std::string> shorterNames(std::string_view function) {
         add((kept < scopes.size() ? "…" : "") +
             joined({scopes.end() - static_cast<ptrdiff_t>(kept), scopes.end()}, "::"));
     }
+    return forms;
+}
+
+}  // namespace
+
+// In the title of a kind of block, only the class or the variable is shortened.
+std::vector<std::string> shorterNames(std::string_view function) {
+    const size_t heldBy = function.find(kHeldBy);
+    const std::string before(function.substr(0, heldBy == function.npos ? 0 : heldBy + kHeldBy.size()));
+    function.remove_prefix(before.size());
+    const std::string_view after = function.ends_with(kNoPointerFound) ? kNoPointerFound : "";
+    function.remove_suffix(after.size());
+    std::vector<std::string> forms = shorterFunctionNames(function);
+    for (std::string& form : forms) form.insert(0, before).append(after);
     return forms;
 }
 

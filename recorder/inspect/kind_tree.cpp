@@ -1,5 +1,7 @@
 #include "recorder/inspect/kind_tree.h"
 
+#include "analysis/sites/kind_titles.h"
+
 namespace heapscape::recorder {
 namespace {
 
@@ -50,9 +52,9 @@ HolderId KindTree::add(HolderId parent, std::optional<Shape> shape) {
     std::string name = shape ? shapes_.nameOf(*shape) : "…";
     std::string title = shape ? name : "block";
     if (kinds_.holders[raw(above.root)].role == HolderRole::NoPointer) {
-        title += ", no pointer found";
+        title += analysis::kNoPointerFound;
     } else if (!isClass) {
-        title += " held by " + kinds_.holders[raw(above.owner)].name;
+        title.append(analysis::kHeldBy).append(kinds_.holders[raw(above.owner)].name);
     }
     kinds_.titles.push_back(std::move(title));
     kinds_.holders.push_back({parent, HolderRole::Blocks, std::move(name)});

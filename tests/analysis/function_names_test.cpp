@@ -19,6 +19,11 @@ TEST(FunctionNames, TheFunctionsOwnNameIsTheLastToGo) {
     EXPECT_EQ(shortName("libwith-a-very-long-name-indeed.so.1+0x1a2b", 26), "libwith…+0x1a2b");
 }
 
+TEST(FunctionNames, AKindOfBlockKeepsItsWords) {
+    EXPECT_EQ(shortName("string held by shop::Cache<int, long>", 33), "string held by shop::Cache<…>");
+    EXPECT_EQ(shortName("shop::Receipt, no pointer found", 28), "…Receipt, no pointer found");
+}
+
 TEST(FunctionNames, BrokenNamesStayText) {
     for (const char* name :
          {"<<<<<<<<<<<<", ">>>>)))):: :: ", "operator", "::::::::::::", "a\n::b\x1b(c)", ""}) {
