@@ -120,6 +120,7 @@ void printAdviceAsJson(const replay::Advice& advice) {
                           {"end", describeSaving(savings.end)}};
         entry["slow"] = savings.areDear();
         entry["environment"] = recommendation.environment;
+        entry["build"] = recommendation.build.empty() ? Json() : Json(recommendation.build);
         entry["trim_period_ns"] =
             recommendation.purgePeriod ? Json(raw(*recommendation.purgePeriod)) : Json();
         entry["growth"] = kGrowth[raw(recommendation.growth)];

@@ -10,6 +10,7 @@
 #include "cli/subcommands.h"
 #include "formats/region_sample.h"
 #include "formats/text.h"
+#include "recorder/attach/linked_planner.h"
 #include "recorder/inspect/final_scan.h"
 #include "recorder/launch/program.h"
 
@@ -57,6 +58,7 @@ int endLike(int waitStatus) {
 int record(RecordArguments& arguments) {
     recorder::RecordOptions& options = arguments.options;
     options.say = say;
+    options.planner = recorder::linkedInPlanner();
     options.overwrite = Overwrite{arguments.force};
     options.follow = !arguments.noFollow;
     options.stacks = arguments.stacks == "all"    ? StackMode::All

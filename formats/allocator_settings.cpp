@@ -1,6 +1,7 @@
 #include "formats/allocator_settings.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <cstring>
 
@@ -39,9 +40,10 @@ bool achieves(const AllocatorOption& option, const std::string& value, const std
 }  // namespace
 
 AllocatorSettings::AllocatorSettings(std::string_view allocator, std::string_view version,
-                                     const std::vector<std::string>& environment)
+                                     const std::vector<std::string>& environment, std::string_view prefix)
     : allocator_(knownAllocator(allocator)),
-      version_(version.substr(std::min(version.find_first_of("0123456789"), version.size()))) {
+      version_(version.substr(std::min(version.find_first_of("0123456789"), version.size()))),
+      prefix_(prefix) {
     for (const std::string& setting : environment) {
         const size_t equals = setting.find('=');
         if (equals != std::string::npos) environment_[setting.substr(0, equals)] = setting.substr(equals + 1);
@@ -50,9 +52,9 @@ AllocatorSettings::AllocatorSettings(std::string_view allocator, std::string_vie
 
 AllocatorSettings::AllocatorSettings(const StreamInfo& stream)
     : AllocatorSettings(
-          stream.pool.empty() ? stream.allocator : "",
-          property::text(stream.properties, property::kAllocatorVersion).value_or(""),
-          split(property::text(stream.properties, property::kAllocatorSettings).value_or(""), '\n')) {}
+          stream.allocator, property::text(stream.properties, property::kAllocatorVersion).value_or(""),
+          split(property::text(stream.properties, property::kAllocatorSettings).value_or(""), '\n'),
+          prefixOf(stream)) {}
 
 void AllocatorSettings::follow(const Note& note) {
     if (note.kind != NoteKind::Tuning || allocator_ == nullptr) return;
@@ -120,7 +122,8 @@ std::string AllocatorSettings::assignment(std::string_view option, std::string_v
     if (known->variable != nullptr && !wasListed)
         return std::string(known->variable) + "=" + std::string(value);
     items.push_back(start + std::string(value));
-    return std::string(allocator_->list.variable) + "=" + joined(items, {&allocator_->list.between, 1});
+    return withPrefix(prefix_, allocator_->list.variable) + "=" +
+           joined(items, {&allocator_->list.between, 1});
 }
 
 std::vector<std::string> AllocatorSettings::assignments(const std::vector<OptionValue>& options) const {
@@ -160,11 +163,24 @@ const Remedy* AllocatorSettings::remedyFor(Purpose purpose) const {
 std::vector<std::string> AllocatorSettings::listed() const {
     const OptionList& list = allocator_->list;
     if (list.variable == nullptr) return {};
-    return split(property::text(environment_, list.variable).value_or(""), list.between);
+    return split(property::text(environment_, withPrefix(prefix_, list.variable)).value_or(""), list.between);
 }
 
 std::string AllocatorSettings::startInList(std::string_view option) const {
     return allocator_->list.prefix + std::string(option) + allocator_->list.beforeValue;
+}
+
+std::string withPrefix(std::string_view prefix, std::string_view variable) {
+    std::string name;
+    for (const char letter : prefix)
+        name += static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+    return name.append(variable);
+}
+
+std::string prefixOf(const StreamInfo& stream) {
+    const std::string prefix(property::text(stream.properties, property::kAllocatorPrefix).value_or(""));
+    const auto isPlain = [](unsigned char letter) { return letter == '_' || std::isalnum(letter) != 0; };
+    return stream.allocator == "jemalloc" && std::ranges::all_of(prefix, isPlain) ? prefix : "";
 }
 
 std::vector<std::string> knownAllocators() {

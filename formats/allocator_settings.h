@@ -1,7 +1,7 @@
 // How a process had set up its allocator, so that nobody advises a setting that is in force already.
 //
-// Options go by their names in allocators.h, such as "arena_max" or "dirty_decay_ms". What a program has
-// compiled in, such as jemalloc's `malloc_conf`, is not in a trace and is not known here.
+// Options go by their names in allocators.h, such as "arena_max" or "dirty_decay_ms". Variables and calls are
+// spelt as the program's own build of the allocator spells them.
 #pragma once
 
 #include <map>
@@ -19,11 +19,14 @@ class AllocatorSettings {
 public:
     // `environment` has NAME=VALUE. An unknown version is taken for the newest.
     AllocatorSettings(std::string_view allocator, std::string_view version,
-                      const std::vector<std::string>& environment);
+                      const std::vector<std::string>& environment, std::string_view prefix = {});
     explicit AllocatorSettings(const StreamInfo& stream);
 
     // Null for one that is not in the table. It has no options and no remedies.
     const KnownAllocator* allocator() const { return allocator_; }
+
+    // The call that gives free pages back now. It needs allocator().
+    std::string trimCall() const { return prefix_ + allocator_->trimCall; }
 
     // Takes in a call of mallopt or mallctl, which overrides the environment. Ignores any other note.
     void follow(const Note& note);
@@ -53,9 +56,15 @@ private:
 
     const KnownAllocator* allocator_;
     std::string version_;
+    std::string prefix_;
     Properties environment_;
     Properties setByCalls_;
 };
+
+// The variable that a jemalloc with this prefix reads: "_rjem_" makes _RJEM_MALLOC_CONF of MALLOC_CONF.
+std::string withPrefix(std::string_view prefix, std::string_view variable);
+// What the stream's jemalloc has in front of its names. Empty unless that is a part of a C name.
+std::string prefixOf(const StreamInfo& stream);
 
 std::vector<std::string> knownAllocators();
 

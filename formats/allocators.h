@@ -315,6 +315,13 @@ constexpr const KnownAllocator* knownAllocator(std::string_view name) {
 // Whether NAME=VALUE is for an allocator. Nothing else of the environment is stored, since it may hold
 // secrets, and nothing else of a trace's is given to a replay.
 constexpr bool isAllocatorSetting(std::string_view setting) {
+    // A jemalloc with a prefix reads a variable with that prefix, such as _RJEM_MALLOC_CONF.
+    constexpr std::string_view kEnding = "_MALLOC_CONF=";
+    size_t value = 0;
+    while (value < setting.size() && setting[value++] != '=') continue;
+    if (value > kEnding.size() &&
+        std::string_view(setting.data() + value - kEnding.size(), kEnding.size()) == kEnding)
+        return true;
     for (const KnownAllocator& known : kAllocators) {
         for (const std::string_view start : known.variables) {
             if (setting.size() >= start.size() && std::string_view(setting.data(), start.size()) == start)

@@ -46,6 +46,8 @@ enum class OwnMappingKind : uint8_t {
     File,         // any other file
     Break,        // by brk or sbrk
     ThreadStack,  // by pthread_create; given back when the thread is joined, or ends detached
+    OtherHeap,  // taken by another allocator of the process, which has a stream of its own; text: that one's
+                // pool
 };
 
 // What an instrumented allocator knows about an arena. Counts are totals since the start.

@@ -41,7 +41,10 @@ constexpr const char* kExitSignal = "exit_signal";
 constexpr const char* kAllocatorPath = "allocator_path";
 constexpr const char* kAllocatorVersion = "allocator_version";
 constexpr const char* kAllocatorSettings = "allocator_settings";  // NAME=VALUE, one to a line
-constexpr const char* kAllowedCpus = "allowed_cpus";              // in the process's affinity mask
+// Present if the allocator is part of the module at kAllocatorPath, so that nothing can be preloaded over it.
+constexpr const char* kLinkedIn = "linked_in";
+constexpr const char* kAllocatorPrefix = "allocator_prefix";  // of jemalloc's names, such as "_rjem_"
+constexpr const char* kAllowedCpus = "allowed_cpus";          // in the process's affinity mask
 constexpr const char* kArenas = "arenas";           // "seen" per block, or "inferred" from the thread
 constexpr const char* kMaps = "maps";               // "seen" by the allocator's own calls, or "inferred"
 constexpr const char* kAddresses = "addresses";     // "stand-in" when an import had none

@@ -32,9 +32,14 @@ struct UnseenAllocator {
     std::string_view bundles{};               // the name of an allocator that it holds, but seldom uses
 };
 
-inline constexpr std::string_view kRemedyForLinkedIn =
-    "Build the program without its own allocator, so that it calls malloc, and record it with "
-    "`--allocator {}`. Until then, the allocator's own statistics tell live data from free pages.";
+inline constexpr std::string_view kRemedyByInspection =
+    "Run `heapscape inspect PID --every 10s` on the live process, which reads the blocks from {}'s own "
+    "tables. To "
+    "record each call instead, build the program with its symbols and without link-time optimisation.";
+inline constexpr std::string_view kRemedyBySymbols =
+    "Build the program with its symbols and without link-time optimisation, or with the allocator as a "
+    "shared "
+    "library.";
 
 inline constexpr UnseenAllocator kUnseenAllocatorTable[] = {
     {"jemalloc",
@@ -44,7 +49,7 @@ inline constexpr UnseenAllocator kUnseenAllocatorTable[] = {
      {},
      {"<jemalloc>: Error in", "<jemalloc>: Conf string ends with"},
      {"je_", "pages_map"},
-     kRemedyForLinkedIn},
+     kRemedyByInspection},
     {"mimalloc",
      "mimalloc",
      UnseenAllocator::Kind::Malloc,
@@ -52,7 +57,7 @@ inline constexpr UnseenAllocator kUnseenAllocatorTable[] = {
      {},
      {"mimalloc: error:", "mimalloc: warning:"},
      {"mi_", "unix_mmap"},
-     kRemedyForLinkedIn},
+     kRemedyByInspection},
     {"tcmalloc",
      "tcmalloc",
      UnseenAllocator::Kind::Malloc,
@@ -60,7 +65,7 @@ inline constexpr UnseenAllocator kUnseenAllocatorTable[] = {
      {},
      {"Bytes in page heap free", "Out of memory trying to allocate internal"},
      {"tcmalloc", "TCMalloc", "SysAllocator"},
-     kRemedyForLinkedIn},
+     kRemedyBySymbols},
     {"python",
      "Python",
      UnseenAllocator::Kind::RuntimeHeap,

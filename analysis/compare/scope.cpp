@@ -6,6 +6,7 @@
 #include "analysis/explain/shutdown.h"
 #include "analysis/explain/tree_sizes.h"
 #include "analysis/heap/open.h"
+#include "analysis/heap/process_heaps.h"
 #include "analysis/heap/sampling.h"
 #include "formats/error.h"
 #include "formats/properties.h"
@@ -95,6 +96,11 @@ Scope Scope::ofProcess(const Heap& heap, const Bounds& bounds) {
                 "The way in which the program stops is left out; `--to end` takes it in.");
         }
     }
+    for (const StreamInfo* other : heapsBeside(heap.reader(), heap.stream())) {
+        scope.remarks_.push_back(fmt::format(
+            "The process also has a {0} heap, which counts as it was recorded; `--pool {0}` replays that.",
+            printable(nameOfHeap(*other))));
+    }
     scope.members_.push_back({&heap, span});
     return scope;
 }
@@ -102,7 +108,8 @@ Scope Scope::ofProcess(const Heap& heap, const Bounds& bounds) {
 Scope Scope::ofService(const Heap& largest, const Bounds& bounds, const Progress& progress) {
     Scope scope = ofProcess(largest, bounds);
     const TraceReader& reader = largest.reader();
-    if (reader.streams().size() == 1 || largest.timeline().splits.empty()) return scope;
+    if (reader.streams().size() == 1 || !largest.stream().pool.empty() || largest.timeline().splits.empty())
+        return scope;
     const TreeSizes tree(reader, progress);
     if (!tree.peak()) return scope;
     const Nanoseconds from = bounds.from.empty() ? Nanoseconds{} : scope.first().span.from.time;

@@ -5,6 +5,8 @@
 #include <cmath>
 
 #include "analysis/compare/traces.h"
+#include "analysis/explain/unseen.h"
+#include "analysis/heap/process_heaps.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -161,7 +163,23 @@ std::optional<Trust> trustWithoutReplay(const Heap& recorded) {
                      .sentence = "The trace begins in mid-run and knows nothing of the heap before it.",
                      .remedy = kRecordFromStart};
     }
-    if (largestHeap(recorded) != nullptr && recorded.stream().pool.empty()) return std::nullopt;
+    const std::vector<SplitPoint>& splits = recorded.timeline().splits;
+    const auto peak =
+        std::ranges::max_element(splits, {}, [](const SplitPoint& each) { return each.split.total; });
+    for (const UnseenHeap& unseen : unseenHeaps(recorded.stream())) {
+        if (unseen.allocator->kind != UnseenAllocator::Kind::Malloc || peak == splits.end() ||
+            peak->split.outsideMalloc < peak->split.total - fraction(peak->split.total, 10))
+            continue;
+        return Trust{
+            .level = TrustLevel::Refuted,
+            .sentence = fmt::format("The process has a {} that was not recorded, and the heap that was is "
+                                    "less than a tenth of its memory.",
+                                    unseen.allocator->displayName),
+            .remedy = unseen.remedy()};
+    }
+    if (largestHeap(recorded) != nullptr &&
+        (recorded.stream().pool.empty() || isFurtherHeap(recorded.stream())))
+        return std::nullopt;
     return Trust{TrustLevel::Unchecked,
                  "The trace has no resident size of a malloc heap to check a replay against."};
 }

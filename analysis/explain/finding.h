@@ -47,6 +47,10 @@ struct Finding {
     std::string remedy{};
     std::optional<Rate> rate{};  // of its growth, where a rolling window's history shows that
     Bytes margin{};              // of `bytes`, where regions were sampled: half the width of the 95% interval
+    // Set if it is about another heap of the process than the verdict's. `origin` is among that heap's sites.
+    std::shared_ptr<const Sites> otherHeap{};
+
+    const Sites& sitesOr(const Sites& own) const { return otherHeap ? *otherHeap : own; }
 };
 
 }  // namespace heapscape::analysis

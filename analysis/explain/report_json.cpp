@@ -326,8 +326,15 @@ std::string reportJson(const Report& report) {
     json["verdict"] = report.verdict.kind ? Json(nameOf(*report.verdict.kind)) : Json();
     json["verdict_at"] = instant(heap, report.verdict.at);
     json["explanation"] = report.verdict.sentences();
-    json["findings"] =
-        listOf(report.verdict.findings, [&](const Finding& each) { return finding(report.sites, each); });
+    json["findings"] = listOf(report.verdict.findings,
+                              [&](const Finding& each) { return finding(each.sitesOr(report.sites), each); });
+    json["heaps"] = listOf(report.verdict.heaps, [](const HeapSize& each) {
+        return Json{{"name", each.name},
+                    {"allocator", each.allocator},
+                    {"shown", each.isShown},
+                    {"live_bytes", value(each.live)},
+                    {"resident_bytes", value(each.resident)}};
+    });
     addResidency(report, json);
     json["live_sites"] =
         listOf(report.largest, [&](const BlockSite& each) { return blockSite(report.sites, each); });

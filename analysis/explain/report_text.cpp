@@ -4,6 +4,7 @@
 #include "analysis/base/wording.h"
 #include "analysis/explain/report.h"
 #include "analysis/heap/open.h"
+#include "analysis/heap/process_heaps.h"
 #include "analysis/heap/sample_fit.h"
 #include "analysis/heap/sampling.h"
 #include "analysis/sites/site_names.h"
@@ -93,6 +94,18 @@ void printRun(TextPage& page, const Report& report) {
     page.columns("ll", rows);
 }
 
+void printHeaps(TextPage& page, const std::vector<HeapSize>& heaps) {
+    if (heaps.empty()) return;
+    std::vector<TextRow> rows = {{"", "live", "resident", ""}};
+    for (const HeapSize& heap : heaps) {
+        const std::string name = printable(heap.name);
+        rows.push_back(
+            {name, orDash(heap.live), orDash(heap.resident),
+             heap.isShown ? "the rest is about this one" : fmt::format("`--pool {}` shows it", name)});
+    }
+    page.print("Heaps (one for each allocator in the process)\n").columns("lrrl", rows).print("\n");
+}
+
 void printInstant(TextPage& page, const Report& report) {
     const Heap& heap = report.heap();
     const Census& census = *report.census;
@@ -148,7 +161,9 @@ void printResident(TextPage& page, const Heap& heap, const Census& measured) {
                                    : (trim.upperBound ? "at most " : "about ") + formatBytes(trim.bytes)));
     if (split.metadata) add("metadata", *split.metadata, margins.metadata, "the allocator's tables");
     add("outside malloc", split.outsideMalloc, margins.outsideMalloc,
-        "stacks, data, the program's own mappings");
+        heapsBeside(heap.reader(), heap.stream()).empty()
+            ? "stacks, data, the program's own mappings"
+            : "the other heaps, stacks, data, the program's own mappings");
     page.columns(isSample ? "lrrrl" : "lrrl", rows);
     if (sample.huge > Bytes{})
         page.print("  {} of it is in huge pages, which are resident whole.\n", formatBytes(*sample.huge));
@@ -454,6 +469,7 @@ std::string reportText(const Report& report) {
     if (!report.ranking) printTree(page, report.tree, report.top);
     if (!report.ranking) printVerdict(page, report.verdict);
     printWarnings(page, report.heap());
+    if (!report.ranking) printHeaps(page, report.verdict.heaps);
     if (report.heap().knowsBlocks()) {
         printHeap(page, report);
     } else if (report.heap().isInspection()) {

@@ -70,9 +70,9 @@ JudgedProcess describe(const Sites& sites, Verdict verdict, const Progress& prog
     judged.sample = heap.summary().sample;
     if (!judged.sample.isWhole()) judged.liveMargin = heap.census(at, progress)->liveMargin;
     for (const Finding& finding : judged.verdict.findings) {
-        const SiteId site = sites.siteOf(finding.origin.value_or(Origin{}));
-        judged.sites.push_back(site.frame == FrameId::None ? std::nullopt
-                                                           : std::optional(sites.lineOf(site)));
+        const Sites& its = finding.sitesOr(sites);
+        const SiteId site = its.siteOf(finding.origin.value_or(Origin{}));
+        judged.sites.push_back(site.frame == FrameId::None ? std::nullopt : std::optional(its.lineOf(site)));
     }
     if (heap.knowsBlocks()) judged.live = heap.timeline().pointBefore(at.event).live;
     if (const SplitPoint* sample = heap.timeline().splitNearest(at);

@@ -4,6 +4,7 @@
 
 #include "analysis/base/wording.h"
 #include "analysis/explain/tree_sizes.h"
+#include "analysis/heap/process_heaps.h"
 #include "analysis/sites/region_costs.h"
 #include "formats/error.h"
 #include "formats/text.h"
@@ -92,8 +93,14 @@ TreeHeaps::TreeHeaps(const Sites& shown, std::string_view at, const Progress& pr
 
     std::map<StreamId, const Heap*> heaps;
     std::set<std::string> wrappers = shown.wrapperFunctions();
+    std::vector<StreamId> streams;
     for (const ImageSizes* image : largest) {
-        const StreamId id = image->stream->id;
+        streams.push_back(image->stream->id);
+        for (const StreamInfo* further : heapsBeside(shown.heap().reader(), *image->stream)) {
+            if (!time_ || further->startTime <= *time_) streams.push_back(further->id);
+        }
+    }
+    for (const StreamId id : streams) {
         const bool isShown = id == shown.heap().stream().id;
         heaps[id] = isShown ? &shown.heap() : &opened_.emplace_back(openBeside(shown.heap(), id, progress));
         if (!isShown && heaps.size() <= kHeapsSearchedForWrappers)
@@ -111,7 +118,9 @@ Instant TreeHeaps::instantIn(const Heap& heap) const {
 }
 
 std::string TreeHeaps::describe() const {
-    const auto running = static_cast<uint64_t>(std::ranges::count(members_, true, &Member::isRunning));
+    const auto running = static_cast<uint64_t>(std::ranges::count_if(members_, [](const Member& member) {
+        return member.isRunning && member.sites.heap().stream().pool.empty();
+    }));
     return counted(running, "process", "processes") + (time_          ? " at " + formatDuration(*time_)
                                                        : running == 1 ? ", at its end"
                                                                       : ", each at its end");

@@ -3,6 +3,7 @@
 
 #include "analysis/explain/tree.h"
 #include "analysis/heap/open.h"
+#include "analysis/heap/process_heaps.h"
 
 namespace heapscape::analysis {
 namespace {
@@ -35,7 +36,7 @@ Json describe(const TreeProcess& process, const std::map<StreamId, uint64_t>& im
     uint64_t allocations = 0;
     Json heaps = Json::array();
     for (const StreamInfo* stream : process.heaps) {
-        if (stream->pool.empty()) allocations += stream->allocations;
+        if (stream->pool.empty() || isFurtherHeap(*stream)) allocations += stream->allocations;
         heaps.push_back({{"image", images.at(stream->id)},
                          {"pool", text(stream->pool)},
                          {"command", stream->command},

@@ -3,6 +3,7 @@
 #include "analysis/base/wording.h"
 #include "analysis/explain/tree.h"
 #include "analysis/heap/open.h"
+#include "analysis/heap/process_heaps.h"
 #include "analysis/sites/site_names.h"
 #include "formats/properties.h"
 #include "formats/text.h"
@@ -221,22 +222,25 @@ void printTree(TextPage& page, const Tree& tree, size_t top) {
 }
 
 void printOtherHeaps(TextPage& page, const Tree& tree, size_t top) {
+    const StreamInfo& shown = tree.reader->stream(tree.shown);
     std::vector<const StreamInfo*> others;
     for (const TreeProcess& process : tree.processes) {
         const bool isShown = std::ranges::count(process.heaps, tree.shown, &StreamInfo::id) != 0;
         for (const StreamInfo* stream : process.heaps) {
+            // The table of heaps has those of the process that is shown, and --pool finds the others'.
+            if (isFurtherHeap(*stream) || (isFurtherHeap(shown) && stream->id == shown.parent)) continue;
             if (stream->id != tree.shown && (isShown || !stream->pool.empty())) others.push_back(stream);
         }
     }
     if (others.empty()) return;
     std::ranges::stable_sort(others, std::greater(), &StreamInfo::allocations);
-    const size_t shown = std::min(others.size(), std::max(top, kLeastProcessRows));
+    const size_t listed = std::min(others.size(), std::max(top, kLeastProcessRows));
     std::vector<TextRow> rows;
-    for (const StreamInfo* stream : std::span(others).first(shown))
+    for (const StreamInfo* stream : std::span(others).first(listed))
         rows.push_back({describeStream(*tree.reader, stream->id),
                         property::isInspection(*stream) ? "" : counted(stream->allocations, "allocation")});
     page.print("\nAlso in this trace (choose with --pid, --image and --pool)\n").columns("lr", rows);
-    if (shown < others.size()) page.print("  and {} more; --top shows them\n", others.size() - shown);
+    if (listed < others.size()) page.print("  and {} more; --top shows them\n", others.size() - listed);
 }
 
 }  // namespace heapscape::analysis

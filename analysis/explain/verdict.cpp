@@ -7,7 +7,9 @@
 #include "analysis/explain/copied_pages.h"
 #include "analysis/explain/rules/rules.h"
 #include "analysis/explain/shutdown.h"
+#include "analysis/explain/tree_sizes.h"
 #include "analysis/explain/unseen.h"
+#include "analysis/heap/process_heaps.h"
 #include "analysis/heap/sample_fit.h"
 #include "analysis/heap/sampling.h"
 #include "analysis/sites/site_names.h"
@@ -64,18 +66,29 @@ bool isTooRough(const Facts& facts) {
     return widestOf(facts.split().margins) >= std::max(mebibytes(8), fraction(facts.split().total, 10));
 }
 
+// What is slight beside the first only distracts from it.
+void dropSlight(Findings& findings) {
+    const Bytes first = findings.empty() ? Bytes{} : findings.front().bytes;
+    std::erase_if(findings, [&](const Finding& finding) {
+        return finding.bytes < fraction(first, finding.growing ? 40 : 10);
+    });
+}
+
 // `remarks` gets what the history has to say besides.
 Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr) {
     Findings findings;
     if (!facts.heap.knowsParts()) return findings;
+    // What concerns the whole process is for the main heap to find.
+    const bool isFurther = isFurtherHeap(facts.heap.stream());
     const auto run = [&](Findings (*rule)(const Facts&)) {
         std::ranges::move(rule(facts), std::back_inserter(findings));
     };
     if (facts.measured || isMostlyLive(facts)) run(findGrowth);
-    run(findMoreProcesses);
+    if (!isFurther) run(findMoreProcesses);
     run(findBurst);
     if (facts.measured) {
-        for (const auto rule : {findFragmentation, findRetention, findOutsideMalloc}) run(rule);
+        for (const auto rule : {findFragmentation, findRetention}) run(rule);
+        if (!isFurther) run(findOutsideMalloc);
     }
     if (std::optional<Finding> copies = copiedAfterFork(facts.sites, facts.progress);
         copies && (copies->at <= facts.at || facts.at == judgedInstant(facts.heap)))
@@ -87,20 +100,67 @@ Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr
         if (finding.at == Instant{}) finding.at = facts.measured ? facts.measured->at : facts.at;
         if (finding.margin == Bytes{}) finding.margin = marginOf(finding, facts);
     }
-    std::erase_if(findings, [](const Finding& finding) { return finding.bytes < finding.margin; });
+    std::erase_if(findings, [&](const Finding& finding) {
+        return finding.bytes < finding.margin ||
+               (isFurther && verdictOf(finding.cause) == VerdictKind::OutsideMalloc);
+    });
     std::ranges::stable_sort(findings, std::greater(),
                              [&](const Finding& finding) { return harmOf(finding, facts); });
-    // What is slight beside the first only distracts from it.
-    const Bytes first = findings.empty() ? Bytes{} : findings.front().bytes;
-    std::erase_if(findings, [&](const Finding& finding) {
-        return finding.bytes < fraction(first, finding.growing ? 40 : 10);
-    });
+    dropSlight(findings);
     return findings;
+}
+
+HeapSize sizeOf(const Facts& facts, bool isShown) {
+    HeapSize size{nameOfHeap(facts.heap.stream()), facts.heap.stream().allocator, isShown};
+    if (facts.heap.knowsBlocks()) size.live = facts.census->live;
+    if (facts.measured) size.resident = excess(facts.split().total, facts.split().outsideMalloc);
+    return size;
+}
+
+struct HeapWithSites {
+    HeapWithSites(const Sites& beside, StreamId stream, const Progress& progress)
+        : heap(openBeside(beside.heap(), stream, progress)), sites(heap, beside.skipFrames()) {}
+
+    Heap heap;
+    Sites sites;
+};
+
+// A verdict is on the process, whichever of its heaps is shown.
+void addOtherHeaps(const Facts& shown, bool wasAsked, Verdict& verdict) {
+    const std::vector<const StreamInfo*> others = heapsBeside(shown.heap.reader(), shown.heap.stream());
+    if (others.empty()) return;
+    verdict.heaps.push_back(sizeOf(shown, true));
+    std::multimap<double, Finding, std::greater<>> byHarm;
+    for (Finding& finding : verdict.findings) byHarm.emplace(harmOf(finding, shown), finding);
+    for (const StreamInfo* stream : others) {
+        if (wasAsked && stream->startTime > shown.at.time) continue;
+        const auto other = std::make_shared<const HeapWithSites>(shown.sites, stream->id, shown.progress);
+        const Heap& heap = other->heap;
+        // A shutdown shows in the heaps that it empties, and not in the others.
+        Instant at = wasAsked ? heap.summary().end : judgedInstant(heap);
+        if (shown.at != shown.heap.summary().end && shown.at.time < at.time) at = heap.atTime(shown.at.time);
+        const Facts facts(other->sites, at, shown.progress);
+        verdict.heaps.push_back(sizeOf(facts, false));
+        for (Finding& finding : findAll(facts)) {
+            const double harm = harmOf(finding, facts);
+            finding.otherHeap = {other, &other->sites};
+            finding.at = shown.heap.atTime(finding.at.time);
+            if (verdictOf(finding.cause) != VerdictKind::OutsideMalloc) {
+                finding.explanation = fmt::format("This is in the {0} heap, which `--pool {0}` shows. {1}",
+                                                  printable(nameOfHeap(*stream)), finding.explanation);
+            }
+            byHarm.emplace(harm, std::move(finding));
+        }
+    }
+    verdict.findings.clear();
+    for (auto& entry : byHarm) verdict.findings.push_back(std::move(entry.second));
+    dropSlight(verdict.findings);
 }
 
 std::optional<std::string> adviceOnNames(const Sites& sites, const Findings& findings) {
     for (const Finding& finding : findings) {
-        if (auto advice = finding.origin ? adviceOnNames(sites, *finding.origin) : std::nullopt)
+        if (auto advice =
+                finding.origin ? adviceOnNames(finding.sitesOr(sites), *finding.origin) : std::nullopt)
             return advice;
     }
     return std::nullopt;
@@ -197,6 +257,13 @@ public:
             "them.");
     }
 
+    void otherHeaps(const std::vector<HeapSize>& heaps) {
+        for (const HeapSize& heap : heaps) {
+            if (!heap.isShown && heap.live >= mebibytes(1))
+                say("A further {} is live in the {} heap.", formatBytes(*heap.live), printable(heap.name));
+        }
+    }
+
     void healthy() {
         const std::optional<Rise> rise = facts_.beyondChance(riseOf(liveCourse(heap_, facts_.at), facts_.at));
         if (heap_.isInspection()) {
@@ -276,6 +343,7 @@ Verdict judge(const Sites& sites, std::optional<Instant> at, const Progress& pro
     const Facts facts(sites, at ? *at : judgedInstant(heap), progress);
     std::vector<std::string> onHistory;
     Verdict verdict{.kind = {}, .at = facts.at, .findings = findAll(facts, &onHistory)};
+    addOtherHeaps(facts, at.has_value(), verdict);
     if (!verdict.findings.empty()) {
         verdict.kind = verdictOf(verdict.findings.front().cause);
     } else if (facts.measured && !heap.isDamaged() && hasBegun(facts) && !isTooRough(facts)) {
@@ -291,6 +359,7 @@ Verdict judge(const Sites& sites, std::optional<Instant> at, const Progress& pro
     if (!at && !heap.isInspection()) remarks.lastSpike();
     if (!verdict.kind) remarks.unknown();
     if (verdict.kind && facts.measured) remarks.sizes();
+    remarks.otherHeaps(verdict.heaps);
     if (verdict.kind == VerdictKind::Healthy) remarks.healthy();
     remarks.growthUnknown();
     remarks.undividedSharedMemory();

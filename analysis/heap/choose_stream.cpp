@@ -4,6 +4,7 @@
 
 #include "analysis/base/amounts.h"
 #include "analysis/heap/open.h"
+#include "analysis/heap/process_heaps.h"
 #include "analysis/heap/stream_peaks.h"
 #include "analysis/index/archive.h"
 #include "analysis/index/cache.h"
@@ -137,17 +138,32 @@ StreamId rememberedLargestOf(const TraceReader& reader, const std::vector<Stream
     return largest;
 }
 
+// The main heap gives way only to one that matters, so that a large one is not read twice for glibc's few
+// blocks.
+StreamId orLargerHeap(const TraceReader& reader, StreamId main, const Progress& progress) {
+    std::vector<StreamId> heaps{main};
+    for (const StreamInfo* other : heapsBeside(reader, reader.stream(main))) {
+        const bool matters = other->events() > reader.stream(main).events() / 8 ||
+                             peaksOf(reader, {other->id}, progress)[other->id] >= mebibytes(4);
+        if (matters) heaps.push_back(other->id);
+    }
+    return heaps.size() == 1 ? main : rememberedLargestOf(reader, heaps, progress);
+}
+
 }  // namespace
 
 StreamId chooseStream(const TraceReader& reader, const StreamChoice& choice, const Progress& progress) {
     const std::map<StreamId, uint64_t> images = imageNumbers(reader);
     std::vector<StreamId> candidates;
     for (const StreamInfo& stream : reader.streams()) {
-        if (stream.pool != choice.pool || (choice.pid && stream.pid != *choice.pid)) continue;
+        const bool isNamed = stream.pool == choice.pool || nameOfHeap(stream) == choice.pool;
+        if (!isNamed || (choice.pid && stream.pid != *choice.pid)) continue;
         if (!choice.image || images.at(stream.id) == *choice.image) candidates.push_back(stream.id);
     }
     if (candidates.empty()) explainMismatch(reader, choice);
-    return candidates.size() == 1 ? candidates.front() : rememberedLargestOf(reader, candidates, progress);
+    const StreamId best =
+        candidates.size() == 1 ? candidates.front() : rememberedLargestOf(reader, candidates, progress);
+    return choice.pool.empty() ? orLargerHeap(reader, best, progress) : best;
 }
 
 std::map<StreamId, uint64_t> imageNumbers(const TraceReader& reader) {

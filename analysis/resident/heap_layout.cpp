@@ -10,7 +10,6 @@ HeapLayout::HeapLayout(const Properties& trace, const StreamInfo& stream)
     if (std::has_single_bit(pageSize) && pageSize >= 4096 && pageSize <= (1U << 20)) {
         pageShift_ = static_cast<unsigned>(std::countr_zero(pageSize));
     }
-    if (!stream.pool.empty() && !isInspected_) return;
     if (const KnownAllocator* known = knownAllocator(stream.allocator)) allocator_ = known->kind;
     unusedPagesAreTables_ = allocator_ == AllocatorKind::Jemalloc && stream.beginning == Beginning::Empty &&
                             property::text(trace, property::kHugePages) != "always";

@@ -9,7 +9,7 @@ namespace heapscape::analysis {
 
 void OwnMappings::apply(const Note& note, AddressRange pages) {
     if (note.kind == NoteKind::OwnMap) {
-        const bool isKnown = note.value <= raw(OwnMappingKind::ThreadStack);
+        const bool isKnown = note.value <= raw(OwnMappingKind::OtherHeap);
         mappings_.assign(pages,
                          {pages.begin, note.caller, note.stack,
                           isKnown ? static_cast<OwnMappingKind>(note.value) : OwnMappingKind::Private});

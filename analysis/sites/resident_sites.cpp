@@ -40,6 +40,7 @@ std::vector<BlockSite> blockSites(const Sites& sites, const Census& census, bool
 std::vector<MappingSite> mappingSites(const Sites& sites, std::span<const OwnSpan> spans) {
     std::map<std::pair<Origin, OwnMappingKind>, MappingSite> byOrigin;
     for (const OwnSpan& span : spans) {
+        if (span.mapping.kind == OwnMappingKind::OtherHeap) continue;
         const Origin origin{span.mapping.caller, span.mapping.stack};
         MappingSite& row = byOrigin[{origin, span.mapping.kind}];
         row = {{},
@@ -65,7 +66,7 @@ std::vector<MappingSite> mappingSites(const Sites& sites, std::span<const OwnSpa
 }
 
 std::string_view nameOf(OwnMappingKind kind) {
-    constexpr std::array kNames = {"private", "shared", "file", "break", "thread-stack"};
+    constexpr std::array kNames = {"private", "shared", "file", "break", "thread-stack", "other-heap"};
     return kNames.at(raw(kind));
 }
 

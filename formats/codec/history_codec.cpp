@@ -65,7 +65,7 @@ HistoryPoint unpackHistoryPoint(std::span<const uint8_t> packed, Nanoseconds tim
     for (ByteReader& in = columns[kPointMappings]; !in.atEnd();) {
         HistoryPoint::Mappings row{in.id<FrameId>(), in.id<StackId>(), in.id<OwnMappingKind>(),
                                    in.varint(),      readAmount(in),   readAmount(in)};
-        if (row.kind > OwnMappingKind::ThreadStack) row.kind = OwnMappingKind::Private;
+        if (row.kind > OwnMappingKind::OtherHeap) row.kind = OwnMappingKind::Private;
         point.mappings.push_back(row);
     }
     return point;

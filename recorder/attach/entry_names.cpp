@@ -11,20 +11,6 @@ namespace {
 using probe::Manner;
 using shim::NativeCall;
 
-constexpr NativeCall kCNames[] = {
-    {"malloc", Op::Malloc, "s"},
-    {"calloc", Op::Calloc, "ns"},
-    {"realloc", Op::Realloc, "bs"},
-    {"free", Op::Free, "b"},
-    {"free_sized", Op::Free, "b-"},
-    {"free_aligned_sized", Op::Free, "b--"},
-    {"posix_memalign", Op::Aligned, "ras"},
-    {"aligned_alloc", Op::Aligned, "as"},
-    {"memalign", Op::Aligned, "as"},
-    {"valloc", Op::Aligned, "s", Manner::PageAligned},
-    {"pvalloc", Op::Aligned, "s", Manner::PageAligned},
-};
-
 constexpr NativeCall kJemallocNames[] = {
     {"mallocx", Op::Malloc, "sf"},
     {"rallocx", Op::Realloc, "bsf"},
@@ -43,6 +29,11 @@ constexpr NativeCall kMimallocHeapNames[] = {
     {"mi_heap_alloc_new", Op::New, "-s", Manner::MayThrow},
     {"mi_heap_alloc_new_n", Op::New, "-ns", Manner::MayThrow},
     {"mi_heap_destroy", Op::Free, "-", Manner::EndsHeap},
+    {"mi_heap_new", Op::Malloc, "", Manner::KeepsBooks},
+    {"mi_heap_new_in_arena", Op::Malloc, "-", Manner::KeepsBooks},
+    {"mi_heap_new_ex", Op::Malloc, "---", Manner::KeepsBooks},
+    {"mi_heap_delete", Op::Malloc, "-", Manner::KeepsBooks},
+    {"_mi_thread_done", Op::Malloc, "-", Manner::KeepsBooks},
 };
 
 void addOperators(std::vector<EntryName>& names) {
@@ -68,7 +59,7 @@ void addNativeNames(std::vector<EntryName>& names, std::string_view prefix) {
         if (!name.starts_with(prefix) || call.shape.manner == Manner::InPlace) continue;
         names.push_back({name, call.shape});
         if (prefix != "mi_" || isFree(call.shape.op) || call.shape.manner == Manner::MayThrow) continue;
-        const probe::CallShape inHeap{call.shape.op, call.shape.arguments.behindAnother(), call.shape.manner};
+        const probe::CallShape inHeap{call.shape.op, call.shape.arguments.behindHeap(), call.shape.manner};
         if (inHeap.arguments.taken > probe::kMaxArguments) continue;
         for (const char* heap : {"mi_heap_", "mi_theap_"})
             names.push_back({heap + name.substr(prefix.size()), inHeap});
@@ -88,14 +79,14 @@ std::vector<EntryName> entryNamesOf(std::string_view allocator, const std::strin
     const auto add = [&](std::span<const NativeCall> calls, const std::string& before, bool areStandard) {
         for (const NativeCall& call : calls) names.push_back({before + call.name, call.shape, areStandard});
     };
-    if (allocator == "glibc" || allocator == "jemalloc") add(kCNames, prefix, false);
+    if (allocator == "glibc" || allocator == "jemalloc") add(shim::kStandardCalls, prefix, false);
     if (allocator == "glibc") return names;
     if (allocator == "jemalloc") {
         add(kJemallocNames, prefix, false);
     } else {
         addNativeNames(names, allocator == "mimalloc" ? "mi_" : "tc_");
         if (allocator == "mimalloc") add(kMimallocHeapNames, "", false);
-        add(kCNames, "", true);
+        add(shim::kStandardCalls, "", true);
         for (const NativeCall& call : shim::kNativeCalls) {
             const std::string_view name = call.name;
             if (name.starts_with("tc_")) break;  // The names from C libraries come first.

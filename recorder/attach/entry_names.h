@@ -40,7 +40,7 @@ inline constexpr AllocatorNames kAllocatorNames[] = {
      {"_mi_os_", "_mi_prim_"}, {"mi_usable_size"}},
     {"tcmalloc", "libtcmalloc", {"tc_", "tcmalloc", "TCMalloc"},
      {"allocate_full_", "do_free_pages", "free_null_or_invalid"}, {"SysAllocator", "TCMalloc_System"},
-     {"tc_malloc_size"}},
+     {}},  // tc_malloc_size allocates if it is asked early, so tc_nallocx serves
 };
 // clang-format on
 

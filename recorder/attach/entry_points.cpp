@@ -50,9 +50,7 @@ public:
         findCode();
         if (std::string sign = found_.isOwnLibrary ? "" : signOfInlining(); !sign.empty())
             return blocked(std::move(sign));
-        if (std::ranges::none_of(found_.entries,
-                                 [](const EntryPoint& each) { return isFree(each.shape.op); }))
-            return blocked("its functions are inlined, or have names that are not known");
+        if (!hasOwnFree_) return blocked("its functions are inlined, or have names that are not known");
         findHelpers();
         found_.version = version();
         return std::move(found_);
@@ -67,7 +65,7 @@ private:
     void findPrefix() {
         constexpr std::string_view kSign = "malloc_conf";
         for (const auto& [name, address] : module_.variables()) {
-            if (!name.ends_with(kSign)) continue;
+            if (!name.ends_with(kSign) || name == kSign) continue;
             const std::string prefix = name.substr(0, name.size() - kSign.size());
             for (const char* call : {"malloc", "calloc", "mallocx"}) {
                 if (module_.functionNamed(prefix + call) != nullptr) found_.prefix = prefix;
@@ -104,6 +102,7 @@ private:
                  !reachesSlowPath(*function, kMostCallsToSlowPath)))
                 continue;
             entries_.insert(function);
+            hasOwnFree_ |= !entry.isStandard && isFree(entry.shape.op);
             found_.entries.push_back({entry.name, entry.shape, function->range.begin,
                                       module_.read(function->range), module_.bytesAfter(*function)});
         }
@@ -186,10 +185,13 @@ private:
             if (found_.usableSize == Address{} && !name.empty())
                 found_.usableSize = addressOf(found_.prefix + std::string(name));
         }
+        if (names_.allocator == "tcmalloc") found_.roundedSize = addressOf("tc_nallocx");
+        if (names_.allocator == "mimalloc" && found_.isOwnLibrary) found_.bookkeeping = module_.extent();
         found_.visitBlocks = addressOf("mi_heap_visit_blocks");
         if (found_.allocator->kind == AllocatorKind::Jemalloc) {
             for (const auto& [name, address] : module_.variables()) {
                 if (name.ends_with("sz_index2size_tab")) found_.sizeClasses = address;
+                if (name == found_.prefix + "malloc_conf") found_.builtInSettings = address;
             }
         }
         // Its entries come from one source file, and what empties a thread's cache lies among them.
@@ -225,6 +227,7 @@ private:
     const ModuleCode& module_;
     const AllocatorNames& names_;
     ModuleAllocator found_;
+    bool hasOwnFree_ = false;  // without which it is some relative, such as Google's TCMalloc
     Functions slowPaths_;
     Functions entries_;
     Functions code_;

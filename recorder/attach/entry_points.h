@@ -38,8 +38,10 @@ struct ModuleAllocator {
     std::vector<AddressRange> code{};
     AddressRange bookkeeping{};
     Address usableSize{};
+    Address roundedSize{};
     Address sizeClasses{};
     Address visitBlocks{};
+    Address builtInSettings{};  // jemalloc's malloc_conf
 };
 
 // glibc is found in its shared library, and in a static program that has its symbols. `path` serves to find a

@@ -73,6 +73,7 @@ PatchPlan planPatches(const ModuleAllocator& allocator, const PatchSite& site) {
         .kind = allocator.allocator->kind,
         .pageSize = static_cast<uint32_t>(raw(site.pageSize)),
         .usableSize = ifAny(allocator.usableSize),
+        .roundedSize = ifAny(allocator.roundedSize),
         .sizeClasses = ifAny(allocator.sizeClasses),
         .control = 0,
         .visitBlocks = ifAny(allocator.visitBlocks),
@@ -96,7 +97,7 @@ PatchPlan planPatches(const ModuleAllocator& allocator, const PatchSite& site) {
             plan.patches.push_back(planEntryPatch({loaded(entry.address), entry.bytes, entry.after, targets},
                                                   inArea(detour), inArea(trampoline)));
         } catch (const CannotPatch& cause) {
-            if (onlyLeadsToEntry(allocator, entry)) continue;
+            if (entry.shape.manner == Manner::KeepsBooks || onlyLeadsToEntry(allocator, entry)) continue;
             throw CannotPatch(fmt::format("{} cannot be patched, because {}", entry.name, cause.what()));
         }
         const Code jump =

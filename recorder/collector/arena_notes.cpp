@@ -1,7 +1,5 @@
 #include "recorder/collector/arena_notes.h"
 
-#include "formats/properties.h"
-
 namespace heapscape::recorder {
 namespace {
 
@@ -10,24 +8,21 @@ constexpr size_t kMaxWaiting = 64;
 
 }  // namespace
 
-ArenaNotes::ArenaNotes(ImageStreams& streams)
-    : streams_(streams),
-      infersArenas_(property::text(streams.heap().info().properties, property::kArenas) == "inferred") {}
-
-void ArenaNotes::add(Waiting& waiting, Note note, uint64_t stamp) {
-    if (!infersArenas_) return streams_.addNote(std::move(note), stamp);
+void ArenaNotes::add(Waiting& waiting, probe::HeapNumber heap, Note note, uint64_t stamp) {
+    if (!streams_.infersArenas(heap)) return streams_.addNote(heap, std::move(note), stamp);
     const bool isAboutPages = note.kind <= NoteKind::Purge;
     if (!isAboutPages || waiting.size() == kMaxWaiting) settle(waiting, ArenaId::None, stamp);
-    if (waiting.empty() && note.kind != NoteKind::Map) return write(std::move(note), ArenaId::None, stamp);
-    waiting.push_back(std::move(note));
+    if (waiting.empty() && note.kind != NoteKind::Map)
+        return write(heap, std::move(note), ArenaId::None, stamp);
+    waiting.emplace_back(heap, std::move(note));
 }
 
 void ArenaNotes::settle(Waiting& waiting, ArenaId arena, uint64_t stamp) {
-    for (Note& note : waiting) write(std::move(note), arena, stamp);
+    for (auto& [heap, note] : waiting) write(heap, std::move(note), arena, stamp);
     waiting.clear();
 }
 
-void ArenaNotes::write(Note note, ArenaId arena, uint64_t stamp) {
+void ArenaNotes::write(probe::HeapNumber heap, Note note, ArenaId arena, uint64_t stamp) {
     const AddressRange range{note.address, note.address + note.size};
     if (note.kind == NoteKind::Map) {
         owners_.assign(range, note.arena = arena);
@@ -35,7 +30,7 @@ void ArenaNotes::write(Note note, ArenaId arena, uint64_t stamp) {
         if (const auto* owner = owners_.find(note.address)) note.arena = owner->value;
         if (note.kind == NoteKind::Unmap) owners_.erase(range);
     }
-    streams_.addNote(std::move(note), stamp);
+    streams_.addNote(heap, std::move(note), stamp);
 }
 
 }  // namespace heapscape::recorder

@@ -13,20 +13,19 @@ namespace heapscape::recorder {
 class ArenaNotes {
 public:
     // One thread's notes that wait, oldest first.
-    using Waiting = std::vector<Note>;
+    using Waiting = std::vector<std::pair<probe::HeapNumber, Note>>;
 
-    explicit ArenaNotes(ImageStreams& streams);
+    explicit ArenaNotes(ImageStreams& streams) : streams_(streams) {}
 
     // Any note of the thread's, so that they stay in order.
-    void add(Waiting& waiting, Note note, uint64_t stamp);
+    void add(Waiting& waiting, probe::HeapNumber heap, Note note, uint64_t stamp);
     // Writes what waits. `arena` is that of the thread's next event, which has not been written yet.
     void settle(Waiting& waiting, ArenaId arena, uint64_t stamp);
 
 private:
-    void write(Note note, ArenaId arena, uint64_t stamp);
+    void write(probe::HeapNumber heap, Note note, ArenaId arena, uint64_t stamp);
 
     ImageStreams& streams_;
-    const bool infersArenas_;
     RangeMap<ArenaId> owners_;
 };
 

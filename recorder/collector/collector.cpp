@@ -29,7 +29,7 @@ Collector::Collector(CollectorOptions options, Listener& listener, const probe::
       listener_(listener),
       doneSignal_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       store_(options_.output, options_.overwrite, options_.keep),
-      session_{store_, settings, clock, options_.allocatorLibrary},
+      session_{store_, settings, clock, options_.allocatorLibrary, options_.planner},
       clock_(clock),
       cgroup_(Descriptor::reading("/proc/self/cgroup").contents(), "/sys/fs/cgroup"),
       properties_(describeHost()) {
@@ -50,6 +50,14 @@ void Collector::saveProperties() {
 
 void Collector::warn(const std::string& sentence) {
     property::addWarning(properties_, sentence);
+}
+
+std::optional<std::string> Collector::takeNews() {
+    std::optional<std::string> news = store_.takeNews();
+    // A script may start one program a thousand times.
+    if (!news || newsTaken_.size() >= kMaxWarnings) return std::nullopt;
+    newsTaken_.insert(*news);
+    return news;
 }
 
 void Collector::wait(int other) {
@@ -168,7 +176,7 @@ void Collector::takeLastLook(Watched& image) {
 void Collector::retire(const Watched& image) {
     const ImageRecorder& recorder = *image.recorder;
     const StreamInfo& stream = recorder.result();
-    summary_.events += stream.events();
+    summary_.events += recorder.events();
     spawnsUnaccounted_ += recorder.programsSpawned();
     summary_.waited += Nanoseconds{property::number(stream.properties, property::kWaited).value_or(0)};
     summary_.length = std::max(summary_.length, stream.endTime);
@@ -221,7 +229,10 @@ RecordSummary Collector::close() {
     summary_.trace = store_.close([&](TraceWriter& trace) {
         if (options_.lastLook != nullptr) summary_.lastLook = options_.lastLook->store(trace);
     });
-    if (auto news = takeNews()) summary_.warnings.push_back(std::move(*news));
+    std::erase_if(summary_.warnings,
+                  [&](const std::string& sentence) { return newsTaken_.contains(sentence); });
+    if (auto news = store_.takeNews(); news && std::ranges::count(summary_.warnings, *news) == 0)
+        summary_.warnings.push_back(std::move(*news));
     if (const auto cause = store_.namingFailure())
         warn(fmt::format("Some frames have no names ({}); run `heapscape symbolize`.", *cause));
     for (const std::string& sentence : property::warnings(properties_)) summary_.warnings.push_back(sentence);

@@ -20,6 +20,7 @@ struct CollectorOptions {
     std::optional<Nanoseconds> duration{};
     int64_t holdsExitOf = 0;  // a process whose exit must wait until the trace is closed
     LastLook* lastLook = nullptr;
+    PatchPlanner planner{};  // without one, no linked-in allocator is recorded
 };
 
 struct RecordSummary {
@@ -47,7 +48,7 @@ public:
     // The duration is over, someone asked to stop, or the trace cannot be written.
     bool wantsToStop() const { return wantsToStop_; }
     // A warning that cannot wait for the summary, if there is a new one.
-    std::optional<std::string> takeNews() { return store_.takeNews(); }
+    std::optional<std::string> takeNews();
     std::vector<int64_t> livePids() const;
     bool isIdle() const { return images_.empty(); }
 
@@ -86,6 +87,7 @@ private:
     std::map<int64_t, StreamId> awaitingExec_;  // by pid: exec'ed, with no successor yet
     Properties properties_;
     RecordSummary summary_;
+    std::set<std::string> newsTaken_;
     uint64_t processesRefused_ = 0;
     uint64_t warningsUnsaid_ = 0;    // of streams, beyond those in the summary
     int64_t spawnsUnaccounted_ = 0;  // programs started, less those that have said Hello

@@ -49,6 +49,17 @@ void warnOfBypasses(const probe::Description& description, const std::filesystem
 
 }  // namespace
 
+void withdrawBypassWarning(Properties& stream, const std::string& module) {
+    const std::vector<std::string> all = property::warnings(stream);
+    stream.erase(property::kWarnings);
+    const std::string name = printable(module);
+    for (const std::string& sentence : all) {
+        if (!sentence.starts_with(name + " has its own malloc") &&
+            sentence.find(" still go to " + name + " while ") == std::string::npos)
+            property::addWarning(stream, sentence);
+    }
+}
+
 StreamInfo describeImage(const probe::Description& description, const probe::Settings& settings,
                          const std::filesystem::path& chosenLibrary) {
     const auto toStore = [&](std::vector<std::string> words) {

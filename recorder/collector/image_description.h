@@ -12,4 +12,7 @@ namespace heapscape::recorder {
 StreamInfo describeImage(const probe::Description& description, const probe::Settings& settings,
                          const std::filesystem::path& chosenLibrary);
 
+// Takes back the warning that the module's allocator goes unrecorded.
+void withdrawBypassWarning(Properties& stream, const std::string& module);
+
 }  // namespace heapscape::recorder

@@ -115,12 +115,16 @@ Inheritance ImageRecorder::describe() {
 
 void ImageRecorder::record() {
     ImageHeader& header = shared_.header();
-    const auto [stream, inherited] = describe();
+    const auto [stream, inherited, heaps] = describe();
     ImageStreams streams(session_.store, clock_, stream);
     lineage_->describe(stream);
+    LinkedHeaps linked({session_.planner, session_.signs, session_.store, !session_.chosenLibrary.empty()},
+                       header, streams, unseen_, *lineage_);
+    for (const HeapDescription& heap : heaps) linked.adopt(heap);
     OwnMappings mappings(streams);
     mappings.inherit(inherited, origin_.hello.stamp);
     Merger merger(shared_, session_.store, clock_, streams, mappings, unseen_, *lineage_);
+    merger.passPatchingTo(linked);
     ResidencySampler sampler(memory_, shared_, session_.walks, session_.store, streams, mappings,
                              origin_.forkedFrom ? stream.parent : StreamId::None);
 
@@ -148,6 +152,7 @@ void ImageRecorder::record() {
         ending == Ending::Exited && header.exiting != 0 && sampler.lastSeen() != Nanoseconds{};
     streams.finish(ending, sawExit ? sampler.lastSeen() : clock_.now());
     result_ = streams.heap().info();
+    furtherEvents_ = streams.eventsOfFurtherHeaps();
 }
 
 uint64_t ImageRecorder::mergeAndPace(uint64_t stamp, ImageStreams& streams, Merger& merger) {

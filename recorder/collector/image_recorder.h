@@ -15,6 +15,7 @@ struct Session {
     const probe::Settings settings;
     const TraceClock clock;
     const std::filesystem::path chosenLibrary;  // by --allocator; else empty
+    const PatchPlanner planner{};
     WalkSchedule walks{};
     SignSearch signs{};
     IdleCores idleCores{};
@@ -49,7 +50,8 @@ public:
 
     bool isDone() const { return done_; }
     void waitUntilDone() const { done_.wait(false); }
-    const StreamInfo& result() const { return result_; }  // once it is done
+    const StreamInfo& result() const { return result_; }                   // once it is done
+    uint64_t events() const { return result_.events() + furtherEvents_; }  // likewise, of all its heaps
     uint32_t programsSpawned() const { return shared_.header().programsSpawned; }
     StreamId stream() const { return stream_; }
     const ImageOrigin& origin() const { return origin_; }
@@ -78,6 +80,7 @@ private:
     std::atomic<End> end_{End::NotYet};
     StreamInfo result_;
     std::atomic<bool> isExiting_{false};
+    uint64_t furtherEvents_ = 0;
     std::atomic<bool> done_{false};
     std::atomic<bool> dismissed_{false};
     std::thread thread_;

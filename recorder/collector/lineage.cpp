@@ -17,6 +17,14 @@ void Lineage::describe(const StreamInfo& stream) {
     changed_.notify_all();
 }
 
+void Lineage::revise(const StreamInfo& stream, std::vector<HeapDescription> heaps) {
+    const std::lock_guard guard(mutex_);
+    if (!stream_) return;
+    stream_->allocator = stream.allocator;
+    stream_->properties = stream.properties;
+    heaps_ = std::move(heaps);
+}
+
 void Lineage::addFork(uint64_t serial, ForkPoint point, OwnMappings::List mappings) {
     const std::lock_guard guard(mutex_);
     if (forks_.size() == kMaxUnclaimedForks) forks_.erase(forks_.begin());
@@ -62,7 +70,7 @@ Inheritance Lineage::inherit(const probe::Hello& child) {
     stream.beginning = Beginning::Forked;
     if (const auto fork = forks_.extract(child.forkSerial)) {
         stream.fork = fork.mapped().point;
-        return {std::move(stream), fork.mapped().mappings};
+        return {std::move(stream), fork.mapped().mappings, heaps_};
     }
     if (stream_ && counting_ && child.forkCalls != probe::kUnknownCalls) {
         stream.fork = {EventNumber{child.forkCalls}, EventNumber{child.forkCalls}};
@@ -70,7 +78,7 @@ Inheritance Lineage::inherit(const probe::Hello& child) {
         stream.fork = {};
         stream.beginning = Beginning::MidRun;
     }
-    return {std::move(stream)};
+    return {std::move(stream), nullptr, heaps_};
 }
 
 }  // namespace heapscape::recorder

@@ -15,12 +15,15 @@ namespace heapscape::recorder {
 struct Inheritance {
     StreamInfo stream;
     OwnMappings::List mappings{};  // null if they are unknown
+    std::vector<HeapDescription> heaps{};
 };
 
 class Lineage {
 public:
     // Takes the stream's description as it is at the start.
     void describe(const StreamInfo& stream);
+    // Takes it again, with the heaps that have turned up since.
+    void revise(const StreamInfo& stream, std::vector<HeapDescription> heaps);
     void addFork(uint64_t serial, ForkPoint point, OwnMappings::List mappings);
     // After this, a count of the only thread's calls is no longer an event number.
     void stopCounting();
@@ -40,6 +43,7 @@ private:
     std::mutex mutex_;  // guards the rest
     std::condition_variable changed_;
     std::optional<StreamInfo> stream_;
+    std::vector<HeapDescription> heaps_;
     std::map<uint64_t, Fork> forks_;
     bool counting_ = true;
     bool ended_ = false;

@@ -17,8 +17,8 @@ constexpr Nanoseconds kLongestDeath = milliseconds(10);
 constexpr uint64_t kAddressLimit = uint64_t{1} << 57;
 
 inline Op opOf(const Record& record, bool wantsFree) {
-    const auto op = static_cast<Op>(record.head.detail);
-    if (record.head.detail >= kOpCount || isFree(op) != wantsFree) throw BrokenRing();
+    const auto op = static_cast<Op>(withoutHeap(record.head.detail));
+    if (raw(op) >= kOpCount || isFree(op) != wantsFree) throw BrokenRing();
     return op;
 }
 
@@ -135,20 +135,26 @@ void Merger::endSilentThreads(uint64_t now) {
     });
 }
 
-void Merger::emit(Source& source, const Event& event) {
+void Merger::emit(Source& source, HeapNumber heap, Event event) {
+    if (source.pool.empty()) innerPointers_.follow(event, std::exchange(source.visited, {}));
     if (!resizes_.empty() && event.allocates() && source.pool.empty()) {
         source.inProgress = true;
-        settleResizesOver(rangeOf(event.returned, event.extent()));
+        settleResizesOver(heap, rangeOf(event.returned, event.extent()));
         source.inProgress = false;
     }
     const uint64_t stamp = source.ring.stamp();
-    if (!source.waitingNotes.empty())
-        arenaNotes_.settle(source.waitingNotes, source.pool.empty() ? event.arena : ArenaId::None, stamp);
+    if (!source.waitingNotes.empty()) {
+        const bool isTheirs = source.pool.empty() && source.waitingNotes.front().first == heap;
+        arenaNotes_.settle(source.waitingNotes, isTheirs ? event.arena : ArenaId::None, stamp);
+    }
+    // The probe's count of calls is of all heaps together.
+    if (heap != streams_.mainHeap() && source.pool.empty() && !std::exchange(sawFurtherHeap_, true))
+        lineage_.stopCounting();
     if (!source.pool.empty()) {
         if (stamp >= discardBefore_) streams_.addToPool(source.pool, event, stamp);
         source.pool.clear();
     } else if (stamp >= discardBefore_) {
-        streams_.addToHeap(event, stamp);
+        streams_.addToHeap(heap, event, stamp);
     }
 }
 
@@ -174,7 +180,7 @@ void Merger::allocateInFull(Source& source, const Record& record) {
         if (event.op != Op::Realloc) throw BrokenRing();
         event.released = source.pool.empty() ? endResize(source, old) : old;
     }
-    emit(source, event);
+    emit(source, heapIn(record.head.detail), event);
     if (isResize && !forks_.empty()) closeForks();
 }
 
@@ -203,7 +209,7 @@ void Merger::allocateInFull(Source& source, const Record& record) {
 
 // Whether emit() would do nothing but add the event to the heap.
 [[gnu::always_inline]] inline bool Merger::isPlain(const Source& source) const {
-    return source.waitingNotes.empty() && source.pool.empty() && resizes_.empty() &&
+    return source.waitingNotes.empty() && source.pool.empty() && resizes_.empty() && innerPointers_.empty() &&
            source.ring.stamp() >= discardBefore_;
 }
 
@@ -217,7 +223,8 @@ uint64_t Merger::takeTurns(Turns<Source>& turns, uint64_t now, uint64_t limit) {
         bool plain = isPlain(source);
         bool more = false;
         for (Record record{}; (more = source.ring.peek(record)) && source.ring.stamp() <= end; ++merged) {
-            if (plain && isShortCall(record.head.kind)) [[likely]] {
+            if (plain && isShortCall(record.head.kind) && heapIn(record.head.detail) == streams_.mainHeap())
+                [[likely]] {
                 streams_.reach(source.ring.stamp());
                 readShort(source, record, heap.next());
                 heap.commit();
@@ -250,14 +257,14 @@ void Merger::handle(Source& source, const Record& record) {
         case RecordKind::ShortAllocation: {
             Event event;
             readShort(source, record, event);
-            return emit(source, event);
+            return emit(source, heapIn(record.head.detail), event);
         }
         case RecordKind::Allocation:
         case RecordKind::Resized:
             return allocateInFull(source, record);
         case RecordKind::Release:
             return emit(
-                source,
+                source, heapIn(record.head.detail),
                 {.released = Address{record.value()}, .thread = source.thread, .op = opOf(record, true)});
         case RecordKind::Resizing:
             if (resizes_.size() > 2 * kMaxRings) throw BrokenRing();
@@ -290,6 +297,18 @@ void Merger::handle(Source& source, const Record& record) {
             return stacks_.unload(Address{record.value()});
         case RecordKind::PythonCode:
             return stacks_.learnCode(record);
+        case RecordKind::MayBeInner:
+            return innerPointers_.add(Address{record.as<RangeRecord>().address});
+        case RecordKind::Visited: {
+            const auto block = record.as<RangeRecord>();
+            if (!innerPointers_.empty()) source.visited = rangeOf(Address{block.address}, Bytes{block.size});
+            break;
+        }
+        case RecordKind::PatchQuestion:
+        case RecordKind::Patched:
+        case RecordKind::LibcHeap:
+            if (linked_ == nullptr) throw BrokenRing();
+            return linked_->handle(record, stacks_.modules());
         case RecordKind::Forking:
             if (forks_.size() > kMaxRings) forks_.erase(forks_.begin());
             forks_[record.value()] = {streams_.heap().nextEvent(), mappings_.bequest()};
@@ -319,13 +338,17 @@ void Merger::mapping(Source& source, const Record& record) {
 
 void Merger::note(Source& source, const Record& record) {
     const auto fields = record.as<NoteRecord>();
-    const auto kind = static_cast<NoteKind>(record.head.detail);
-    if (kind < NoteKind::Map || kind > NoteKind::Tuning) throw BrokenRing();
+    const auto kind = static_cast<NoteKind>(withoutHeap(record.head.detail));
+    if (kind < NoteKind::Gap || kind > NoteKind::Tuning) throw BrokenRing();
+    const HeapNumber heap = kind == NoteKind::Mark ? streams_.mainHeap() : heapIn(record.head.detail);
     sawLazyPurge_ |= kind == NoteKind::Purge && fields.value != 0;
     source.lastNoteStamp = source.ring.stamp();
-    if (kind == NoteKind::Map)
-        mappings_.allocatorTook(rangeOf(Address{fields.address}, Bytes{fields.size}), source.ring.stamp());
-    arenaNotes_.add(source.waitingNotes,
+    const AddressRange range = rangeOf(Address{fields.address}, Bytes{fields.size});
+    if (kind == NoteKind::Map) mappings_.allocatorTook(range, source.ring.stamp());
+    if (heap != streams_.mainHeap())
+        mappings_.followOtherHeap(kind, range, streams_.nameOf(heap, source.ring.stamp()),
+                                  source.ring.stamp());
+    arenaNotes_.add(source.waitingNotes, heap,
                     {.kind = kind,
                      .thread = source.thread,
                      .arena = static_cast<ArenaId>(record.fullHead().arena),
@@ -361,7 +384,7 @@ Address Merger::endResize(Source& source, Address oldBlock) {
     return {};
 }
 
-void Merger::settleResizesOver(AddressRange block) {
+void Merger::settleResizesOver(HeapNumber heap, AddressRange block) {
     const auto conflicts = [&](const Resize& resize) {
         return !resize.released && resize.oldBlock.overlaps(block);
     };
@@ -374,8 +397,8 @@ void Merger::settleResizesOver(AddressRange block) {
         found->holdsForks = false;
         const uint64_t stamp = resize.source->ring.stamp();
         if (stamp >= discardBefore_)
-            streams_.addToHeap({.released = resize.oldBlock.begin, .thread = resize.thread, .op = Op::Free},
-                               stamp);
+            streams_.addToHeap(
+                heap, {.released = resize.oldBlock.begin, .thread = resize.thread, .op = Op::Free}, stamp);
     }
 }
 

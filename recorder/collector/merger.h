@@ -11,7 +11,9 @@
 #include <deque>
 
 #include "recorder/collector/arena_notes.h"
+#include "recorder/collector/inner_pointers.h"
 #include "recorder/collector/lineage.h"
+#include "recorder/collector/linked_heaps.h"
 #include "recorder/collector/stack_resolver.h"
 #include "recorder/collector/turns.h"
 
@@ -21,6 +23,9 @@ class Merger {
 public:
     Merger(SharedImage& shared, RecordingStore& store, const TraceClock& clock, ImageStreams& streams,
            OwnMappings& mappings, UnseenWatch& unseen, Lineage& lineage);
+
+    // Without this, a probe that asks about a linked-in allocator has a broken ring.
+    void passPatchingTo(LinkedHeaps& linked) { linked_ = &linked; }
 
     // Given a fresh reading of the clock, makes sure that later calls get later stamps, and returns it.
     uint64_t cutAt(uint64_t now);
@@ -49,6 +54,7 @@ private:
         StackId stack = StackId::None;
         uint8_t stackThinning = 0;
         std::string pool{};
+        AddressRange visited{};
         StackResolver::LastStack lastStack{};
         ArenaNotes::Waiting waitingNotes{};
         uint64_t lastNoteStamp = 0;
@@ -80,14 +86,14 @@ private:
     void handleNext(Source& source);
     void handle(Source& source, const Record& record);
     void allocateInFull(Source& source, const Record& record);
-    void emit(Source& source, const Event& event);
+    void emit(Source& source, probe::HeapNumber heap, Event event);
     bool isPlain(const Source& source) const;
     void readShort(const Source& source, const Record& record, Event& event);
     void note(Source& source, const Record& record);
     void mapping(Source& source, const Record& record);
     void noteLoss(Source& source, uint64_t total);
     Address endResize(Source& source, Address oldBlock);
-    void settleResizesOver(AddressRange block);
+    void settleResizesOver(probe::HeapNumber heap, AddressRange block);
     bool hurry(const Resize& resize);
     void closeForks();
     void tidy(Source& source, uint64_t now);
@@ -99,8 +105,10 @@ private:
     OwnMappings& mappings_;
     UnseenWatch& unseen_;
     Lineage& lineage_;
+    LinkedHeaps* linked_ = nullptr;
     StackResolver stacks_;
     ArenaNotes arenaNotes_;
+    InnerPointers innerPointers_;
     std::deque<Source> sources_;
     std::vector<Resize> resizes_;
     std::vector<SilentThread> silentThreads_;
@@ -109,6 +117,7 @@ private:
     uint64_t ringlessLossSeen_ = 0;
     double backlog_ = 0;
     bool ended_ = false;
+    bool sawFurtherHeap_ = false;
     bool sawLazyPurge_ = false;
 };
 

@@ -155,6 +155,15 @@ void OwnMappings::allocatorTook(AddressRange range, uint64_t stamp) {
           [](const Origin& origin) { return origin.kind == OwnMappingKind::ThreadStack; });
 }
 
+void OwnMappings::followOtherHeap(NoteKind kind, AddressRange range, const std::string& name,
+                                  uint64_t stamp) {
+    if (kind == NoteKind::Map)
+        map(range, {.kind = OwnMappingKind::OtherHeap, .name = name}, {.stamp = stamp});
+    if (kind == NoteKind::Unmap)
+        unmap(range, {.stamp = stamp},
+              [](const Origin& origin) { return origin.kind == OwnMappingKind::OtherHeap; });
+}
+
 void OwnMappings::forgetVanishedStacks(const PageSample& sample, uint64_t stamp) {
     std::erase_if(threads_, [&](const auto& entry) {
         const Thread& thread = entry.second;

@@ -32,6 +32,8 @@ public:
     void handle(const Record& record, const Call& call);
     // libc unmaps a stack unseen, and the allocator may be the next to get the range.
     void allocatorTook(AddressRange range, uint64_t stamp);
+    // To the main heap's stream, what a further heap maps is one of the program's own mappings.
+    void followOtherHeap(NoteKind kind, AddressRange range, const std::string& name, uint64_t stamp);
     // A detached thread that never called the probe ends unseen. Its stack goes when a sample lacks it.
     void forgetVanishedStacks(const PageSample& sample, uint64_t stamp);
 

@@ -169,13 +169,15 @@ void RecordingStore::apply(const WindowMove& move, Bytes usedWhenPlanned) {
     for (const auto& entry : latest_) save(entry.second, {});
     window_->moved({recordedMeanwhile, trace_.bytesInUse(), trace_.bytesOfBaselines()});
     if (const auto warning = window_->warning()) trace_.setProperties({{property::kWindowWarning, *warning}});
-    if (auto news = window_->takeNews()) {
-        const std::lock_guard guard(newsMutex_);
-        news_ = std::move(news);
-    }
+    if (auto news = window_->takeNews()) addNews(std::move(*news));
     commit();
     trace_.shrinkTo(window_->highWater());
     moving_ = false;
+}
+
+void RecordingStore::addNews(std::string sentence) {
+    const std::lock_guard guard(newsMutex_);
+    news_ = std::move(sentence);
 }
 
 std::optional<std::string> RecordingStore::takeNews() {

@@ -42,6 +42,7 @@ public:
     void afterFirstStream(std::function<void()> then);
     // A warning that cannot wait for the end of the recording, if there is a new one.
     std::optional<std::string> takeNews();
+    void addNews(std::string sentence);
     // Why nothing more can be written, if so.
     std::optional<std::string> failure();
     // Why no more frames are named, if so.

@@ -126,7 +126,10 @@ void ResidencySampler::afterMerge(uint64_t stamp) {
                           .value = raw(swapped_)},
                          stamp);
     }
-    if (!walkEvent_) walkEvent_ = streams_.heap().nextEvent();
+    if (!walkEvent_) {
+        walkEvent_ = streams_.heap().nextEvent();
+        furtherWalkEvents_ = streams_.sampledHeaps();
+    }
     if (std::exchange(walkIsOver_, false)) store();
 }
 
@@ -170,6 +173,15 @@ void ResidencySampler::store() {
     info.time = walkTime_;
     swapped_ = info.swapped;
     mappings_.forgetVanishedStacks(walk->sample, stamp_);
+    for (const auto& [heap, now] : streams_.sampledHeaps()) {
+        if (walkEvent_ && !furtherWalkEvents_.contains(heap)) continue;
+        PageSample copy = walk->sample;
+        copy.info.endEvent = now;
+        copy.info.event = walkEvent_ ? furtherWalkEvents_[heap] : now;
+        store_.write([stream = heap, sample = std::move(copy)](TraceWriter& trace) {
+            trace.addPageSample(stream, sample);
+        });
+    }
     store_.write([stream = process_, sample = std::move(walk->sample)](TraceWriter& trace) {
         trace.addPageSample(stream, sample);
     });

@@ -67,6 +67,7 @@ private:
     bool walkIsInRound_ = false;
     Nanoseconds walkTime_;
     std::optional<EventNumber> walkEvent_;
+    std::map<StreamId, EventNumber> furtherWalkEvents_;
 
     bool parentCountsItsPages_;       // it was forked, and has been in no round
     std::optional<Footprint> share_;  // not yet noted

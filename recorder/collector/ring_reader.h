@@ -59,7 +59,7 @@ struct Record {
     Fixed as() const {
         if (head.words < probe::kWordsIn<Fixed>) throw BrokenRing();
         Fixed fixed;
-        std::memcpy(&fixed, words, sizeof fixed);
+        std::memcpy(static_cast<void*>(&fixed), words, sizeof fixed);
         return fixed;
     }
     // Reads one field of the fixed part, which is much faster than copying all of it.

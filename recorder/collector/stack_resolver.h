@@ -43,6 +43,7 @@ public:
     // Before the records that the rings have now are handled, and after the very last.
     void beginTurn();
     void finish();
+    const ModuleMap& modules() const { return modules_; }
 
     [[gnu::always_inline]] FrameId frameAt(uint64_t pc) {
         const CachedFrame& cached = recent_[slotOf(pc)];

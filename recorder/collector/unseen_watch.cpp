@@ -19,6 +19,11 @@ bool isLinkedIn(const UnseenAllocator& allocator, const std::filesystem::path& m
            module != recorded && !equivalent(module, recorded, ignored);
 }
 
+std::string lineFor(std::string_view allocator, std::string path) {
+    std::ranges::replace(path, '\n', ' ');
+    return fmt::format("{} {}\n", allocator, path);
+}
+
 }  // namespace
 
 std::shared_future<UnseenAllocators> SignSearch::resultFor(const LoadedModule& module) {
@@ -33,7 +38,16 @@ std::shared_future<UnseenAllocators> SignSearch::resultFor(const LoadedModule& m
 }
 
 void UnseenWatch::add(const LoadedModule& module, const std::string& path) {
-    if (module.file && seen_.insert(module.id).second) pending_.push_back({path, search_.resultFor(module)});
+    if (module.file && seen_.emplace(module.id, path).second)
+        pending_.push_back({path, search_.resultFor(module)});
+}
+
+void UnseenWatch::leaveOut(std::string_view allocator, const std::string& path, Properties& properties) {
+    const std::string& line = *leftOut_.insert(lineFor(allocator, path)).first;
+    const auto listed = properties.find(property::kUnseenAllocators);
+    if (listed == properties.end()) return;
+    if (const size_t place = listed->second.find(line); place != std::string::npos)
+        listed->second.erase(place, line.size());
 }
 
 bool UnseenWatch::report(Properties& properties) {
@@ -43,12 +57,15 @@ bool UnseenWatch::report(Properties& properties) {
     for (; module != pending_.end() &&
            module->result.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
          ++module) {
-        std::string path = module->path;
-        std::ranges::replace(path, '\n', ' ');
         for (const UnseenAllocator* allocator : module->result.get()) {
-            if (allocator->kind != UnseenAllocator::Kind::Malloc ||
-                isLinkedIn(*allocator, module->path, properties))
-                lines += fmt::format("{} {}\n", allocator->name, path);
+            const std::string line = lineFor(allocator->name, module->path);
+            const bool isListed =
+                property::text(properties, property::kUnseenAllocators).value_or("").find(line) !=
+                std::string::npos;
+            if (!isListed && !leftOut_.contains(line) &&
+                (allocator->kind != UnseenAllocator::Kind::Malloc ||
+                 isLinkedIn(*allocator, module->path, properties)))
+                lines += line;
         }
     }
     pending_.erase(pending_.begin(), module);

@@ -29,6 +29,9 @@ public:
     explicit UnseenWatch(SignSearch& search) : search_(search) {}
 
     void add(const LoadedModule& module, const std::string& path);
+    const std::string& pathOf(ModuleId module) const { return seen_.at(module); }
+    // For an allocator that is recorded after all.
+    void leaveOut(std::string_view allocator, const std::string& path, Properties& properties);
     // Adds what has been found since to property::kUnseenAllocators, and returns whether there was any.
     bool report(Properties& properties);
     void waitForSearches() const;
@@ -40,7 +43,8 @@ private:
     };
 
     SignSearch& search_;
-    std::set<ModuleId> seen_;
+    std::map<ModuleId, std::string> seen_;
+    std::set<std::string> leftOut_;  // as lines
     std::vector<Pending> pending_;
 };
 

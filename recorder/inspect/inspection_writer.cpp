@@ -140,7 +140,7 @@ std::optional<std::string> InspectionWriter::add(Inspection inspection, Nanoseco
             if (&beside == &heaps[i]) continue;
             for (const FoundRegion& region : beside.regions)
                 other.push_back(
-                    {region.range, OwnMappingKind::Private, fmt::format("the {} heap", beside.allocator)});
+                    {region.range, OwnMappingKind::OtherHeap, fmt::format("the {} heap", beside.allocator)});
         }
         std::ranges::sort(other, {}, [](const OtherMemory& it) { return it.range.begin; });
         for (const OtherMemory& it : other) others[i].push_back({it, originNamed(it.title)});

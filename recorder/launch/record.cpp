@@ -239,7 +239,8 @@ private:
                              .keep = options_.keep,
                              .duration = options_.duration,
                              .holdsExitOf = options_.inPlace && program == 1 ? program : 0,
-                             .lastLook = options_.lastLook},
+                             .lastLook = options_.lastLook,
+                             .planner = options_.planner},
                             *listener_, settings_, clock_);
         if (options_.paused) options_.say("paused; to begin, run: heapscape start " + output_.string());
         follow(collector);

@@ -11,6 +11,7 @@
 #include "formats/output_file.h"
 #include "formats/stream.h"
 #include "recorder/collector/last_look.h"
+#include "recorder/collector/patch_planner.h"
 #include "recorder/launch/allocator_choice.h"
 
 namespace heapscape::recorder {
@@ -31,6 +32,7 @@ struct RecordOptions {
     std::optional<Nanoseconds> duration;
     Nanoseconds maxWait = milliseconds(2000);
     LastLook* lastLook = nullptr;
+    PatchPlanner planner;  // for allocators that are linked in
     // Takes each line that the user should read.
     std::function<void(const std::string&)> say;
 };

@@ -40,14 +40,15 @@ struct Arguments {
         }
     }
 
-    // Of the same function with one more argument in front, as mi_heap_malloc is to mi_malloc.
-    constexpr Arguments behindAnother() const {
+    // Of the same function with a heap in front, as mi_heap_malloc is to mi_malloc.
+    constexpr Arguments behindHeap() const {
         Arguments moved = *this;
         for (uint8_t* place : {&moved.block, &moved.result, &moved.buffer, &moved.count, &moved.size,
                                &moved.alignment, &moved.offset, &moved.flags}) {
             if (*place != kAbsent) ++*place;
         }
         ++moved.taken;
+        moved.hasHeap = true;
         return moved;
     }
 
@@ -61,6 +62,7 @@ struct Arguments {
     uint8_t flags = kAbsent;
     uint8_t unit = 1;  // of the size, in bytes
     uint8_t taken = 0;
+    bool hasHeap = false;
 };
 
 enum class Manner : uint8_t {
@@ -75,6 +77,7 @@ enum class Manner : uint8_t {
     Stretches,       // xallocx: in place, and returns the size that it reached
     Controls,        // mallctl, which makes no block
     EndsHeap,        // mi_heap_destroy: frees all the blocks of the heap in its first argument
+    KeepsBooks,      // mi_heap_new and the like, whose blocks are the allocator's own
 };
 
 struct CallShape {

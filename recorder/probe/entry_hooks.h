@@ -41,6 +41,9 @@ struct HookHost {
     static void tuned(NoteKind kind, const JemallocTuning& tuning) {
         note(kind, ArenaId::None, nullptr, tuning.size, tuning.value, tuning.text);
     }
+    static void describeBlock(RecordKind kind, const void* block, size_t size) {
+        recordUnmapping({headOf(kind, 0), reinterpret_cast<uintptr_t>(block), size});
+    }
     // Blocks have been freed, and nobody knows which.
     static void lostCalls(NoteKind gap) { note(gap, ArenaId::None, nullptr, 0); }
     static JemallocArenas askForArenas(Mallctl mallctl) { return JemallocArenas::ask(mallctl); }
@@ -106,6 +109,9 @@ public:
             case Manner::Controls:
                 control(*state, *entry, call);
                 break;
+            case Manner::KeepsBooks:
+                within(*state, *entry, [&] { return call.run(); });
+                break;
             case Manner::EndsHeap:
                 endHeap(*state, *entry, call);
                 break;
@@ -169,6 +175,13 @@ private:
         return heap.usableSize == 0 ? 0 : reinterpret_cast<UsableSize>(heap.usableSize)(block, 0);
     }
 
+    [[gnu::always_inline]] static size_t roundedSize(const PatchedHeap& heap, const BlockRequest& request) {
+        if (heap.sizeClasses != 0) return jemallocClassOf(heap, request.size, request.alignment);
+        if (heap.roundedSize == 0) return 0;
+        return reinterpret_cast<size_t (*)(size_t, int)>(heap.roundedSize)(
+            request.size, request.alignment == 0 ? 0 : std::countr_zero(request.alignment));
+    }
+
     [[gnu::noinline]] static void learnArenas(EntryState& state, const PatchedEntry& entry) {
         if (state.inside != nullptr) return;
         const PatchedHeap& heap = heapOf(entry);
@@ -188,9 +201,7 @@ private:
             onHeap(heap.number, request.op), block, request.size, 0, request.arena, request.alignment};
         if (block == nullptr) [[unlikely]]
             return made;
-        made.usable = heap.usableSize == 0 && heap.sizeClasses != 0
-                          ? jemallocClassOf(heap, request.size, request.alignment)
-                          : usableSize(heap, block);
+        made.usable = heap.usableSize != 0 ? usableSize(heap, block) : roundedSize(heap, request);
         if (made.arena == ArenaId::None) made.arena = Host::obtained(heap, block);
         if (heap.control != 0 && made.arena == ArenaId::None) {
             const JemallocArenas& arenas = state.arenas[raw(heap.number)];
@@ -215,13 +226,23 @@ private:
         BlockRequest request = call.request(heap.pageSize);
         const void* const old = call.oldBlock();
         const auto run = [&] { return within(state, entry, [&] { return call.runForBlock(); }); };
-        if (old == nullptr) return record(describe(state, entry, request, run()), site);
+        const auto noteIfInner = [&](const void* block) {
+            if (entry.shape.arguments.hasHeap && request.alignment > machine::kWord && block != nullptr &&
+                startsInSample(block))
+                Host::describeBlock(RecordKind::MayBeInner, block, 0);
+        };
+        if (old == nullptr) {
+            const void* const block = run();
+            record(describe(state, entry, request, block), site);
+            return noteIfInner(block);
+        }
         const Resizing resizing = Host::resizing(old, usableSize(heap, old));
         Host::givingUp(heap, old);
         const void* const block = run();
         if (block == nullptr) request.size = call.sizeOfFailedResize(request.size);
         if (block == nullptr && request.size != 0) Host::obtained(heap, old);
         Host::resized(resizing, describe(state, entry, request, block), site);
+        noteIfInner(block);
     }
 
     static void copy(EntryState& state, const PatchedEntry& entry, Invocation& call, const CallSite& site) {
@@ -251,9 +272,11 @@ private:
     static void endHeap(EntryState& state, const PatchedEntry& entry, Invocation& call) {
         using Visitor = bool (*)(const void*, const void*, void*, size_t, const PatchedHeap*);
         using Visit = bool (*)(uintptr_t, bool, Visitor, const PatchedHeap*);
-        const Visitor releaseOne = [](const void*, const void*, void* block, size_t,
+        const Visitor releaseOne = [](const void*, const void*, void* block, size_t size,
                                       const PatchedHeap* heap) {
-            if (block != nullptr) Host::releasing(onHeap(heap->number, Op::Free), block);
+            if (block == nullptr) return true;
+            if (startsInSample(block)) Host::describeBlock(RecordKind::Visited, block, size);
+            Host::releasing(onHeap(heap->number, Op::Free), block);
             return true;
         };
         const PatchedHeap& heap = heapOf(entry);

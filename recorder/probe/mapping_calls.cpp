@@ -21,7 +21,8 @@ bool isPageAligned(const void* address) {
 }
 
 void noteForAllocator(Mapper mapper, NoteKind kind, const void* address, size_t size) {
-    if (mapper == Mapper::SilentAllocator && size != 0) note(kind, ArenaId::None, address, size);
+    if (withoutHeap(mapper) == Mapper::SilentAllocator && size != 0)
+        note(onHeap(heapIn(mapper), kind), ArenaId::None, address, size);
 }
 
 void recordMapped(RecordKind kind, OwnMappingKind what, const void* address, size_t size,
@@ -115,9 +116,10 @@ void reportBreak(const CallSite& site, char* from, char* to) {
     const bool grew = to > from;
     char* low = grew ? from : to;
     const auto size = static_cast<size_t>(grew ? to - from : from - to);
-    if (const Mapper mapper = mapperAt(site.pc); mapper != Mapper::Program)
+    const Mapper mapper = mapperAt(site.pc);
+    if (mapper == Mapper::Program || heapIn(mapper) != HeapNumber{}) programMovedBreak(from, to);
+    if (mapper != Mapper::Program)
         return noteForAllocator(mapper, grew ? NoteKind::Map : NoteKind::Unmap, low, size);
-    programMovedBreak(from, to);
     if (grew) return recordMapped(RecordKind::Mapped, OwnMappingKind::Break, low, size, site);
     recordRange(RecordKind::Unmapping, low, size);
 }

@@ -19,12 +19,23 @@ constexpr Detail onHeap(HeapNumber heap, Detail detail) {
     return static_cast<Detail>(raw(heap) << kHeapShift | raw(detail));
 }
 
+template <typename Detail>
+constexpr HeapNumber heapIn(Detail detail) {
+    return static_cast<HeapNumber>(static_cast<unsigned>(detail) >> kHeapShift);
+}
+
+template <typename Detail>
+constexpr Detail withoutHeap(Detail detail) {
+    return static_cast<Detail>(static_cast<unsigned>(detail) & ((1U << kHeapShift) - 1));
+}
+
 struct PatchedHeap {
     HeapNumber number;
     AllocatorKind kind;
     uint32_t pageSize;
     // Addresses in the allocator, or 0 for what the linker has dropped.
     uintptr_t usableSize;   // size_t (block, 0)
+    uintptr_t roundedSize;  // size_t (size, log2 of the alignment)
     uintptr_t sizeClasses;  // jemalloc's table of them
     uintptr_t control;      // mallctl
     uintptr_t visitBlocks;  // mi_heap_visit_blocks

@@ -72,10 +72,11 @@ struct AllocatorInfo {
 };
 
 // On whose behalf a call such as mmap is made.
-enum class Mapper {
+enum class Mapper : uint8_t {
     Program,
     SilentAllocator,     // the probe notes the call for it
     ReportingAllocator,  // it calls note() itself
+    Count,               // none; above these lies the number of the allocator's heap, see onHeap()
 };
 
 // Hooks, defined by the library that links the probe. describeAllocator() must not allocate or lock.

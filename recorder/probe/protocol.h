@@ -16,6 +16,7 @@
 
 #include "formats/note_kind.h"
 #include "formats/stack_rate.h"
+#include "recorder/probe/patch_answer.h"
 #include "recorder/probe/records.h"
 #include "recorder/probe/rule_table.h"
 #include "recorder/probe/runtimes.h"
@@ -124,6 +125,7 @@ struct ImageHeader {
     Description description;
     RuleTable rules;
     Runtimes runtimes;
+    PatchAnswer patchAnswer;
 
     bool collectorIsDead() const { return (collectorLife & FUTEX_OWNER_DIED) != 0; }
     // A child may first run after its parent has gone, and Off then means only that the parent ended.

@@ -43,6 +43,13 @@ enum class RecordKind : uint8_t {
     ThreadJoined,    // ThreadRecord
     ThreadDetached,  // ThreadRecord
     ThreadEnding,    // ThreadRecord, from the thread itself
+    // Further heaps, whose number is the detail; see patch_answer.h.
+    PatchQuestion,  // PatchQuestion
+    Patched,        // ValueRecord: an errno, or 0; then the allocator's built-in settings
+    LibcHeap,       // ValueRecord: 1 if its arenas are seen; then the path of libc
+    // mimalloc can end a whole heap at once; see collector/inner_pointers.h.
+    MayBeInner,  // RangeRecord without a size: the block that was just made
+    Visited,     // RangeRecord: all of the block that the next release names
 };
 
 struct RecordHead {

@@ -8,6 +8,7 @@
 #include "analysis/explain/verdict.h"
 #include "analysis/sites/pinning.h"
 #include "formats/error.h"
+#include "formats/properties.h"
 #include "formats/text.h"
 #include "recorder/launch/preload_path.h"
 #include "recorder/probe/system.h"
@@ -271,14 +272,20 @@ private:
         std::vector<std::string> environment = choice.settings;
         environment.insert(environment.end(), candidate.lines.begin(), candidate.lines.end());
         // An import may not say what it ran on.
-        const std::string& recorded = experiment_.scripts().front().stream.allocator;
-        if (choice.name != (recorded.empty() ? "glibc" : recorded))
+        const StreamInfo& stream = experiment_.scripts().front().stream;
+        const std::string& recorded = stream.allocator;
+        const bool isAnother = choice.name != (recorded.empty() ? "glibc" : recorded);
+        const bool needsRebuild = isAnother && stream.properties.contains(property::kLinkedIn);
+        if (isAnother && !needsRebuild)
             environment.push_back("LD_PRELOAD=" + recorder::preloadPath(choice.library));
         advice_.recommendations.push_back(
             {contender.row(), savings(contender), environment, candidate.purgePeriod,
              growthUnder(contender, usual_, advice_.grows), candidate.limitsArenas()});
+        if (needsRebuild)
+            advice_.recommendations.back().build =
+                fmt::format("link with {} in place of {}", printable(choice.name), printable(recorded));
         if (const KnownAllocator* old = knownAllocator(recorded);
-            old != nullptr && old->hasOwnCalls && choice.name != recorded) {
+            old != nullptr && old->hasOwnCalls && isAnother && !needsRebuild) {
             advice_.comparison.note(
                 fmt::format("If the program is linked with {0}, link it anew instead of preloading another "
                             "allocator: {0} would go on serving its own calls, and a block that passes "

@@ -19,6 +19,7 @@ struct Recommendation {
     std::optional<Nanoseconds> purgePeriod;  // the program must call malloc_trim(0) this often
     GrowthEffect growth;
     bool sharesArenas;
+    std::string build{};  // what to change there, if the allocator is linked in
 };
 
 // What a pool for one pinning site would save at the end, once the allocator has been told to purge. In a

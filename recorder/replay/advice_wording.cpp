@@ -58,6 +58,7 @@ std::vector<std::string> describeRecommendation(const Recommendation& recommenda
     }
     if (recommendation.purgePeriod)
         lines.push_back("code:   call malloc_trim(0) every " + formatDuration(*recommendation.purgePeriod));
+    if (!recommendation.build.empty()) lines.push_back("build:  " + recommendation.build);
     if (!recommendation.environment.empty()) {
         std::vector<std::string> words;
         for (const std::string& setting : recommendation.environment)

@@ -35,6 +35,18 @@ std::string plainPartOf(const std::string& setting, const KnownAllocator* known)
     return setting.substr(0, value) + joined(items, {&known->list.between, 1});
 }
 
+// The player's jemalloc has no prefix.
+std::string withoutPrefix(const std::string& setting, const StreamInfo& stream) {
+    const std::string prefix = withPrefix(prefixOf(stream), "");
+    return setting.starts_with(prefix + "MALLOC_CONF=") ? setting.substr(prefix.size()) : setting;
+}
+
+bool wasIgnored(const std::string& setting, const StreamInfo& stream) {
+    const std::string variable = setting.substr(0, setting.find('='));
+    return variable.ends_with("MALLOC_CONF") && stream.allocator == "jemalloc" &&
+           variable != withPrefix(prefixOf(stream), "MALLOC_CONF");
+}
+
 void assign(Settings& settings, const std::string& setting) {
     const size_t equals = setting.find('=');
     settings[setting.substr(0, equals)] = setting.substr(equals + 1);
@@ -87,16 +99,18 @@ Settings recordedSettings(const StreamInfo& stream, Conditions& conditions) {
     Settings settings;
     for (const std::string& setting :
          split(property::text(stream.properties, property::kAllocatorSettings).value_or(""), '\n')) {
-        const std::string plain = plainPartOf(setting, knownAllocator(stream.allocator));
+        if (wasIgnored(setting, stream)) continue;
+        const std::string whole = withoutPrefix(setting, stream);
+        const std::string plain = plainPartOf(whole, knownAllocator(stream.allocator));
         if (!plain.empty()) assign(settings, plain);
         const auto replacesIt = [&](const std::string& given) {
-            return given.starts_with(setting.substr(0, setting.find('=') + 1));
+            return withoutPrefix(given, stream).starts_with(whole.substr(0, whole.find('=') + 1));
         };
         const char* fate = plain.empty() ? "left out"
                            : std::ranges::any_of(conditions.allocator.settings, replacesIt)
                                ? "replaced, whole, in a row that sets that variable"
-                           : plain == setting ? "kept"
-                                              : "kept, but for the names of files";
+                           : plain == whole ? "kept"
+                                            : "kept, but for the names of files";
         conditions.remarks.push_back(fmt::format("The recorded {} is {}.", printable(setting), fate));
     }
     return settings;
@@ -108,6 +122,14 @@ void remarkOnBuild(const StreamInfo& recorded, Conditions& conditions) {
     const std::string path(property::text(recorded.properties, property::kAllocatorPath).value_or(""));
     if (path.empty() || path.ends_with("-instrumented.so") || isRecordedLibrary(here.library, recorded))
         return;
+    if (recorded.properties.contains(property::kLinkedIn)) {
+        return conditions.remarks.push_back(fmt::format(
+            "The recorded {}, of version {}, was linked into {}. {} stands in for it, and may differ in its "
+            "defaults.",
+            printable(here.name),
+            printable(property::text(recorded.properties, property::kAllocatorVersion).value_or("unknown")),
+            printable(path), printable(here.library.string())));
+    }
     conditions.remarks.push_back(fmt::format(
         "The recorded {} was {}, of version {}, and is {} here. To replay on the recorded build, give its "
         "path with --allocator.",
@@ -186,7 +208,8 @@ Conditions conditionsFor(const Script& script, const std::string& allocator, Pac
         recorded = recordedSettings(script.stream, conditions);
     }
     Settings settings = recorded;
-    for (const std::string& setting : conditions.allocator.settings) assign(settings, setting);
+    for (const std::string& setting : conditions.allocator.settings)
+        assign(settings, withoutPrefix(setting, script.stream));
     const AllocatorSettings given(conditions.allocator.name, adjustment.version, environmentOf(settings));
     for (const std::string& setting : given.assignments(adjustment.options)) assign(settings, setting);
     chooseArenas(script, recorded, settings, conditions);

@@ -1,5 +1,6 @@
 #include "recorder/replay/replay_writer.h"
 
+#include "formats/allocator_settings.h"
 #include "formats/error.h"
 #include "formats/properties.h"
 #include "formats/store/baseline.h"
@@ -27,8 +28,12 @@ StreamInfo describeReplay(const Script& script, const Conditions& conditions) {
         if (const auto value = property::text(source.properties, key)) stream.properties[key] = *value;
     }
     stream.properties[property::kAllocatorPath] = conditions.allocator.library;
+    // A remedy that is found in the replay is meant for the program.
+    const std::string prefix = stream.allocator == source.allocator ? prefixOf(source) : "";
+    if (!prefix.empty()) stream.properties[property::kAllocatorPrefix] = prefix;
     for (const std::string& setting : conditions.settings)
-        stream.properties[property::kAllocatorSettings] += setting + "\n";
+        stream.properties[property::kAllocatorSettings] +=
+            (setting.starts_with("MALLOC_CONF=") ? withPrefix(prefix, "") : "") + setting + "\n";
     for (const auto& sentences : {differencesFromRecording(script), conditions.remarks}) {
         for (const std::string& sentence : sentences)
             property::addWarning(stream.properties, "Replay: " + sentence);

@@ -28,6 +28,7 @@ private:
     std::atomic<uintptr_t> keys_[Slots];
 };
 
+probe::HeapNumber heapNumber;
 bool heapsAreAligned;
 Numbering<4096> arenas;
 
@@ -47,14 +48,18 @@ ArenaId idOfArena(uintptr_t address) {
 }
 
 void noteResize(ArenaId arena, uintptr_t oldEnd, uintptr_t newEnd) {
-    if (newEnd > oldEnd) probe::note(NoteKind::Map, arena, reinterpret_cast<void*>(oldEnd), newEnd - oldEnd);
+    if (newEnd > oldEnd)
+        probe::note(onHeap(heapNumber, NoteKind::Map), arena, reinterpret_cast<void*>(oldEnd),
+                    newEnd - oldEnd);
     if (newEnd < oldEnd)
-        probe::note(NoteKind::Unmap, arena, reinterpret_cast<void*>(newEnd), oldEnd - newEnd);
+        probe::note(onHeap(heapNumber, NoteKind::Unmap), arena, reinterpret_cast<void*>(newEnd),
+                    oldEnd - newEnd);
 }
 
 }  // namespace
 
-void start() {
+void start(probe::HeapNumber heap) {
+    heapNumber = heap;
     heapsAreAligned = alignsHeaps(probe::startupVariable("GLIBC_TUNABLES"));
     knownBreak = reinterpret_cast<void*>(probe::systemCall(SYS_brk, 0));
 }
@@ -72,6 +77,7 @@ void noteBreak() {
 
 // If another thread has just taken the move for the allocator's, this takes that note back.
 void skipBreak(void* from, void* to) {
+    if (knownBreak == nullptr) return;
     noteResize(ArenaId{0}, reinterpret_cast<uintptr_t>(knownBreak.exchange(to)),
                reinterpret_cast<uintptr_t>(from));
 }
@@ -79,7 +85,7 @@ void skipBreak(void* from, void* to) {
 void noteOwnMapping(NoteKind kind, const void* block) {
     const size_t* chunk = static_cast<const size_t*>(block) - 2;
     const size_t offset = chunk[0];
-    probe::note(kind, ArenaId::None, reinterpret_cast<const char*>(chunk) - offset,
+    probe::note(onHeap(heapNumber, kind), ArenaId::None, reinterpret_cast<const char*>(chunk) - offset,
                 offset + (chunk[1] & ~kFlags));
 }
 

@@ -46,7 +46,8 @@ constexpr size_t kMaxHeaps = 8192;
 [[gnu::visibility("hidden")]] extern KnownHeap knownHeaps[kMaxHeaps];
 [[gnu::visibility("hidden")]] extern std::atomic<void*> knownBreak;
 
-void start();
+// Its notes are of that heap.
+void start(probe::HeapNumber heap = {});
 bool knowsArenas();
 
 void noteBreak();

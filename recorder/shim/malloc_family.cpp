@@ -29,10 +29,12 @@ HEAPSCAPE_EXPORT void free(void* block) noexcept {
 }
 
 HEAPSCAPE_EXPORT void free_sized(void* block, size_t /*size*/) noexcept {
+    if (next().isShadowed) return free(block);
     forwardFree(block, __builtin_return_address(0));
 }
 
 HEAPSCAPE_EXPORT void free_aligned_sized(void* block, size_t /*alignment*/, size_t /*size*/) noexcept {
+    if (next().isShadowed) return free(block);
     forwardFree(block, __builtin_return_address(0));
 }
 
@@ -54,7 +56,8 @@ HEAPSCAPE_EXPORT void* reallocarray(void* block, size_t count, size_t size) noex
     // glibc's would come back through our realloc, so it is left only the overflows to refuse.
     const bool direct =
         total == SIZE_MAX || (allocator.reallocarray.isOwn && allocator.family != Family::Glibc);
-    if (total == SIZE_MAX && (count == 1 || size == 1)) return realloc(block, total);
+    if (allocator.isShadowed || (total == SIZE_MAX && (count == 1 || size == 1)))
+        return realloc(block, total);
     return reallocate(block, {Op::Realloc, total, 0, allocator.realloc.isOwn}, HEAPSCAPE_CALL_SITE(), [&] {
         return direct ? allocator.reallocarray.call(block, count, size)
                       : allocator.realloc.call(block, total);

@@ -16,6 +16,21 @@ struct NativeCall {
         : name(itsName), shape{op, arguments, manner} {}
 };
 
+// The shim exports these itself.
+inline constexpr NativeCall kStandardCalls[] = {
+    {"malloc", Op::Malloc, "s"},
+    {"calloc", Op::Calloc, "ns"},
+    {"realloc", Op::Realloc, "bs"},
+    {"free", Op::Free, "b"},
+    {"free_sized", Op::Free, "b-"},
+    {"free_aligned_sized", Op::Free, "b--"},
+    {"posix_memalign", Op::Aligned, "ras"},
+    {"aligned_alloc", Op::Aligned, "as"},
+    {"memalign", Op::Aligned, "as"},
+    {"valloc", Op::Aligned, "s", Manner::PageAligned},
+    {"pvalloc", Op::Aligned, "s", Manner::PageAligned},
+};
+
 inline constexpr NativeCall kNativeCalls[] = {
     // Names from C libraries, which an allocator defines so that none of their calls escapes it.
     {"strdup", Op::Malloc, "-", Manner::CopiesText},

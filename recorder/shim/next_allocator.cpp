@@ -46,6 +46,7 @@ bool mustWaitForSizes() {
 void resolveNextAllocator() {
     NextAllocator& next = nextAllocator;
     next.object = probe::findNext("malloc").object;
+    next.isShadowed = probe::findFrom(probe::firstObject(), "malloc").object != probe::ownObject();
     next.code = probe::extentOf(next.object);
     ownCode = probe::extentOf(probe::ownObject());
     resolve(next.malloc, "malloc");

@@ -21,6 +21,7 @@ struct Entry {
 
 struct NextAllocator {
     Family family;
+    bool isShadowed;  // by a malloc in the program itself, which libc and the C++ runtime then build on
     const link_map* object;
     AddressRange code;
     Entry<void* (*)(size_t)> malloc;

@@ -97,7 +97,7 @@ void* callRealNew(unsigned form, size_t size, size_t alignment) {
                                                  size_t second = 0, size_t third = 0) {
     const auto call = next().free.call;
     if (standsAside[form | kDelete]) [[unlikely]] {
-        reals[form | kDelete](reinterpret_cast<uintptr_t>(block), second, third);
+        realOperator(form | kDelete)(reinterpret_cast<uintptr_t>(block), second, third);
         return;
     }
     release((form & kArray) != 0 ? Op::DeleteArray : Op::Delete, block, caller, [&] { call(block); });
@@ -129,7 +129,8 @@ void resolveOperators() {
         const probe::Definition real = probe::findNext(candidate.name);
         reals[candidate.form] = real.as<Real>();
         roundsUp[candidate.form] = real.object != nextAllocator.object;
-        standsAside[candidate.form] = anyReplaced && real && real.object != nextAllocator.object;
+        standsAside[candidate.form] =
+            (nextAllocator.isShadowed || (anyReplaced && real)) && real.object != nextAllocator.object;
     }
 }
 

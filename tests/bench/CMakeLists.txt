@@ -38,3 +38,13 @@ foreach(scaled block_cache:6 copied_names:3 expired_keys:6 forked_workers:6 park
     target_link_libraries(large-${name} PRIVATE Threads::Threads)
     add_dependencies(heapscape-bench large-${name})
 endforeach()
+
+foreach(build shared-jemalloc:libjemalloc.so.2 linked-jemalloc:libjemalloc_pic.a
+        shared-tcmalloc:libtcmalloc_minimal.so.4 linked-tcmalloc:libtcmalloc_minimal.a)
+    string(REPLACE ":" ";" build ${build})
+    list(POP_FRONT build name library)
+    add_executable(bench-${name} EXCLUDE_FROM_ALL programs/timed_calls.c)
+    heapscape_strict(bench-${name})
+    target_link_libraries(bench-${name} PRIVATE -l:${library} stdc++ m)
+    add_dependencies(heapscape-bench bench-${name})
+endforeach()

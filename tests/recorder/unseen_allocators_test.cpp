@@ -43,8 +43,8 @@ TEST(ModuleSigns, AreNotFoundInAFileThatIsCutShort) {
 using Unseen = Recorded;
 HEAPSCAPE_ON(Unseen, "glibc", "jemalloc", "mimalloc");
 
-TEST_P(Unseen, ALinkedInAllocatorIsNamedAndItsMappingsAreRecorded) {
-    for (const std::string name : {"linked_in", "linked_in_stripped"}) {
+TEST_P(Unseen, ALinkedInAllocatorThatCannotBePatchedIsNamedAndItsMappingsAreRecorded) {
+    for (const std::string name : {"linked_in_inlined", "linked_in_stripped"}) {
         const LoadedStream& heap = record({program(name)}).first();
         EXPECT_EQ(unseenIn(heap), Words{"jemalloc " + program(name)});
         EXPECT_FALSE(heap.notesOf(NoteKind::OwnMap).empty());

@@ -103,7 +103,8 @@ void Findings::showFinding(const analysis::Finding& finding) {
     if (lead.from) showGrowth(session_.active(), positionAt(*lead.from), positionAt(lead.at));
     setListing(lead.listing);
     session_.setColouring(lead.isOfFreePages ? map::Colouring::Residency : map::Colouring::Fullness);
-    if (finding.origin) session_.setFilter({.site = session_.map().sites().siteOf(*finding.origin)});
+    if (finding.origin && !finding.otherHeap)
+        session_.setFilter({.site = session_.map().sites().siteOf(*finding.origin)});
 }
 
 void Findings::showAll() {

@@ -198,7 +198,7 @@ private:
     }
 
     std::optional<Cause> causeOf(const HistoryPoint::Mappings& row) const {
-        if (row.kind == OwnMappingKind::File) return std::nullopt;
+        if (row.kind == OwnMappingKind::File || row.kind == OwnMappingKind::OtherHeap) return std::nullopt;
         if (row.kind == OwnMappingKind::Shared) return Cause::SharedMappings;
         if (row.kind == OwnMappingKind::ThreadStack) return Cause::ThreadStacks;
         return makerOf(row) != nullptr ? Cause::UnseenAllocator : Cause::OwnMappings;

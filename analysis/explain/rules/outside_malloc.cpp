@@ -52,6 +52,8 @@ struct Holdings {
                 shared.add(span, span.backed);
             } else if (span.mapping.kind == OwnMappingKind::ThreadStack) {
                 stacks.add(span, span.anonymous);
+            } else if (span.mapping.kind == OwnMappingKind::OtherHeap) {
+                // It is judged by its own stream.
             } else if (span.mapping.kind != OwnMappingKind::File || span.anonymous != Bytes{}) {
                 (maker != heaps.end() ? unseen[static_cast<size_t>(maker - heaps.begin())] : own)
                     .add(span, span.anonymous);

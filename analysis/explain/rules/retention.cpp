@@ -69,7 +69,7 @@ private:
         const TrimForecast& trim = facts_.residency().trim;
         if (allocator == nullptr || trim.bytes < fraction(of, 3)) return "";
         return fmt::format(
-            "{} {} {}: it would return {} {}.", opening, allocator->trimCall,
+            "{} {} {}: it would return {} {}.", opening, facts_.settings.trimCall(),
             facts_.trims == 0 ? "after a peak, or from a timer" : "later or more often than the program does",
             trim.upperBound ? "at most" : "about", formatBytes(trim.bytes));
     }
@@ -364,7 +364,7 @@ private:
         const StreamInfo& stream = facts_.heap.stream();
         const AllocatorSettings then(
             stream.allocator, property::text(stream.properties, property::kAllocatorVersion).value_or(""),
-            {*whileIdle});
+            {*whileIdle}, prefixOf(stream));
         const bool isSlow = facts_.settings.remedy(Purpose::PurgeSooner).has_value();
         return fmt::format(
             "Set {}, which gives pages back {}while the program is idle too.",

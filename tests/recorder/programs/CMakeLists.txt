@@ -44,6 +44,38 @@ target_link_options(recorded_linked_in_stripped PRIVATE -s)
 foreach(name linked_in linked_in_stripped)
     target_link_libraries(recorded_${name} PRIVATE -l:libjemalloc_pic.a m)
 endforeach()
+# Debian's static jemalloc, under the names that Rust's build of it has.
+find_library(STATIC_JEMALLOC libjemalloc_pic.a REQUIRED)
+set(renames "")
+foreach(name malloc calloc realloc free posix_memalign aligned_alloc memalign valloc mallocx rallocx xallocx sallocx
+        dallocx sdallocx nallocx mallctl malloc_conf)
+    list(APPEND renames --redefine-sym ${name}=_rjem_${name})
+endforeach()
+set(prefixed ${CMAKE_CURRENT_BINARY_DIR}/libprefixed.a)
+add_custom_command(OUTPUT ${prefixed} COMMAND ${CMAKE_OBJCOPY} --strip-debug ${renames}
+    --redefine-sym malloc_usable_size=unknown_name --redefine-sym __malloc_hook=unknown_malloc_hook
+    --redefine-sym __free_hook=unknown_free_hook --redefine-sym __realloc_hook=unknown_realloc_hook
+    --redefine-sym __memalign_hook=unknown_memalign_hook ${STATIC_JEMALLOC} ${prefixed} DEPENDS ${STATIC_JEMALLOC})
+add_custom_target(prefixed_jemalloc DEPENDS ${prefixed})
+recorded(LIBRARY private_heap private_heap_library.c)
+recorded(PROGRAM linked_in_inlined linked_in.c)
+recorded(PROGRAM linked_new_on_tcmalloc linked_new.cpp)
+recorded(PROGRAM linked_new_on_malloc linked_new.cpp)
+recorded(PROGRAM linked_leak_without_sizes linked_leak.c)
+target_compile_definitions(recorded_linked_in_inlined PRIVATE INLINED)
+foreach(name linked_in_inlined linked_calls linked_new linked_leak linked_leak_without_sizes)
+    target_link_libraries(recorded_${name} PRIVATE -l:libjemalloc_pic.a m)
+endforeach()
+target_link_libraries(recorded_linked_new_on_malloc PRIVATE stdc++ -l:libjemalloc_pic.a m)
+target_link_libraries(recorded_linked_new_on_tcmalloc PRIVATE -l:libtcmalloc_minimal.a)
+# As when the linker has dropped them.
+add_custom_command(TARGET recorded_linked_leak_without_sizes POST_BUILD COMMAND ${CMAKE_OBJCOPY}
+    -N malloc_usable_size -N sallocx $<TARGET_FILE:recorded_linked_leak_without_sizes>)
+foreach(name two_heaps private_heap)
+    target_link_libraries(recorded_${name} PRIVATE ${prefixed} m)
+    add_dependencies(recorded_${name} prefixed_jemalloc)
+endforeach()
+recorded(LIBRARY deep deep_library.c)
 recorded(PROGRAM copies_strings_on_mimalloc copies_strings.c)
 target_link_libraries(recorded_copies_strings PRIVATE recorded_copying)
 target_link_libraries(recorded_copies_strings_on_mimalloc PRIVATE -l:libmimalloc.so.2 recorded_copying)
