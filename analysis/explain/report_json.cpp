@@ -333,7 +333,9 @@ std::string reportJson(const Report& report) {
                     {"allocator", each.allocator},
                     {"shown", each.isShown},
                     {"live_bytes", value(each.live)},
-                    {"resident_bytes", value(each.resident)}};
+                    {"resident_bytes", value(each.resident)},
+                    {"live_margin_bytes", raw(each.liveMargin)},
+                    {"resident_margin_bytes", raw(each.residentMargin)}};
     });
     addResidency(report, json);
     json["live_sites"] =

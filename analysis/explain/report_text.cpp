@@ -100,7 +100,8 @@ void printHeaps(TextPage& page, const std::vector<HeapSize>& heaps) {
     for (const HeapSize& heap : heaps) {
         const std::string name = printable(heap.name);
         rows.push_back(
-            {name, orDash(heap.live), orDash(heap.resident),
+            {name, heap.live ? withMargin(*heap.live, heap.liveMargin) : "-",
+             heap.resident ? withMargin(*heap.resident, heap.residentMargin) : "-",
              heap.isShown ? "the rest is about this one" : fmt::format("`--pool {}` shows it", name)});
     }
     page.print("Heaps (one for each allocator in the process)\n").columns("lrrl", rows).print("\n");

@@ -75,6 +75,11 @@ JudgedProcess describe(const Sites& sites, Verdict verdict, const Progress& prog
         judged.sites.push_back(site.frame == FrameId::None ? std::nullopt : std::optional(its.lineOf(site)));
     }
     if (heap.knowsBlocks()) judged.live = heap.timeline().pointBefore(at.event).live;
+    for (const HeapSize& other : judged.verdict.heaps) {
+        if (other.isShown || !judged.live) continue;
+        *judged.live += other.live.value_or(Bytes{});
+        judged.liveMargin += other.liveMargin;
+    }
     if (const SplitPoint* sample = heap.timeline().splitNearest(at);
         sample != nullptr && !isStale(heap, *sample, at))
         judged.split = heap.knowsParts() ? std::optional(sample->split) : std::nullopt;

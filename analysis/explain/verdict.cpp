@@ -113,7 +113,10 @@ Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr
 HeapSize sizeOf(const Facts& facts, bool isShown) {
     HeapSize size{nameOfHeap(facts.heap.stream()), facts.heap.stream().allocator, isShown};
     if (facts.heap.knowsBlocks()) size.live = facts.census->live;
-    if (facts.measured) size.resident = excess(facts.split().total, facts.split().outsideMalloc);
+    size.liveMargin = facts.census->liveMargin;
+    if (!facts.measured) return size;
+    size.resident = excess(facts.split().total, facts.split().outsideMalloc);
+    size.residentMargin = facts.split().margins.outsideMalloc;
     return size;
 }
 
@@ -260,7 +263,8 @@ public:
     void otherHeaps(const std::vector<HeapSize>& heaps) {
         for (const HeapSize& heap : heaps) {
             if (!heap.isShown && heap.live >= mebibytes(1))
-                say("A further {} is live in the {} heap.", formatBytes(*heap.live), printable(heap.name));
+                say("A further {} is live in the {} heap.", withMargin(*heap.live, heap.liveMargin),
+                    printable(heap.name));
         }
     }
 

@@ -12,6 +12,8 @@ struct HeapSize {
     bool isShown = false;
     std::optional<Bytes> live{};
     std::optional<Bytes> resident{};
+    Bytes liveMargin{};  // where regions were sampled
+    Bytes residentMargin{};
 };
 
 struct Verdict {

@@ -121,6 +121,11 @@ void TraceWriter::setProperties(const Properties& properties) {
 
 void TraceWriter::saveStream(const StreamInfo& stream) {
     schema::saveStream(state_->writing(), stream);
+    // A stream loses some when a linked-in allocator turns out to be its own.
+    for (const auto& [key, value] : schema::loadProperties(state_->writing(), stream.id)) {
+        if (!stream.properties.contains(key))
+            state_->writing().execute("DELETE FROM properties WHERE stream = ? AND key = ?", stream.id, key);
+    }
     schema::saveProperties(state_->writing(), stream.id, stream.properties);
 }
 

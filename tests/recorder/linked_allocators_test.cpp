@@ -40,6 +40,7 @@ TEST_P(LinkedIn, EachCallOfJemallocCountsOnce) {
     const LoadedTrace& trace = recordUnchanged({program("linked_calls")});
     const LoadedStream& heap = trace.first();
     EXPECT_THAT(outcome.err, Not(HasSubstr("warning")));
+    EXPECT_EQ(property::warnings(heap.info.properties), Words{});
     EXPECT_EQ(heap.info.allocator, "jemalloc");
     expectMadeAndFreedOnce(
         heap, {5003, 5009, 5011, 50021, 5021, 5023, 5039, 5051, 5059, 5077, 5081, 5087, 5099, 5101});
@@ -68,6 +69,7 @@ TEST_P(LinkedIn, OperatorsSurviveAHandlerAndAnException) {
         SCOPED_TRACE(name);
         const LoadedStream& heap = recordUnchanged({program(name)}).first();
         EXPECT_EQ(heap.info.allocator, allocator);
+        EXPECT_NE(property::text(heap.info.properties, property::kArenas), "seen") << "those are glibc's";
         expectMadeAndFreedOnce(heap, {5003, 5120, 5009, 5011, 5021});
         const Address large = heap.made(20 << 20).at(0).returned;
         EXPECT_TRUE(std::ranges::any_of(heap.notesOf(NoteKind::Map), [&](const Note& map) {
