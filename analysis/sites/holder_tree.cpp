@@ -110,7 +110,7 @@ std::vector<std::string> HolderTree::doubts() const {
     if (wasExiting_) {
         sentences.emplace_back(
             "The program was exiting, so that includes what only main's variables or a destroyed container "
-            "pointed to; with --duration, the scan is made while it runs.");
+            "pointed to; stop the recording sooner to scan it while it runs.");
     }
     if (scan_.unreadable != Bytes{}) {
         sentences.push_back(fmt::format("{} of the process could not be read, and may have pointers to them.",

@@ -13,6 +13,7 @@
 #include <QTabBar>
 #include <QToolBar>
 
+#include "analysis/sites/holder_tree.h"
 #include "viewer/paint/labels.h"
 #include "viewer/ui/bars.h"
 #include "viewer/ui/focus_ring.h"
@@ -26,7 +27,7 @@ namespace {
 constexpr int kDockWidth = 440;
 constexpr int kDockHeight = 215;
 constexpr int kLowWindow = 520;
-constexpr int kLayoutVersion = 2;
+constexpr int kLayoutVersion = 3;
 constexpr QSize kLeastSize{480, 300};
 constexpr QSize kRoomForFrame{8, 36};  // the window manager's
 constexpr qsizetype kMostRecent = 8;
@@ -132,6 +133,7 @@ void MainWindow::addDocks() {
     };
     add(kArenas, "Arenas", makeArenaTable(session_, findings_));
     add(kProcesses, "Processes", makeProcessTable(session_, findings_));
+    add(kHolders, "Holders", makeHoldersPanel(session_));
     add(kPages, "Pages", makePageGrid(session_));
     add(kHistograms, "Histograms", makeHistograms(session_, findings_));
     add(kSource, "Source", makeSourcePanel(session_, findings_, replays_));
@@ -141,16 +143,20 @@ void MainWindow::addDocks() {
     add(kSites, "Who holds the memory", makeSitesPanel(session_, findings_, courses_));
     setTabPosition(Qt::AllDockWidgetAreas, QTabWidget::North);
     // The source comes to the front with a site, and makes way again for the panel that it covered.
-    session_.watch(this, kFilter,
-                   [this, chosen = std::optional<analysis::SiteId>(), covered = docks_[kArenas]]() mutable {
-                       if (std::exchange(chosen, session_.filter().site) == session_.filter().site) return;
-                       QDockWidget* source = docks_[kSource];
-                       for (QDockWidget* other : tabifiedDockWidgets(source)) {
-                           if (isInFront(*other)) covered = other;
-                       }
-                       if (chosen) source->show();
-                       if (chosen || isInFront(*source)) (chosen ? source : covered)->raise();
-                   });
+    session_.watch(
+        this, kFilter,
+        [this, chosen = std::optional<analysis::SiteId>(), covered = docks_[kArenas]]() mutable {
+            if (std::exchange(chosen, session_.filter().site) == session_.filter().site) return;
+            // A kind of block has no source.
+            if (chosen && isInFront(*docks_[kHolders]) && session_.map().sites().lineOf(*chosen).line == 0)
+                return;
+            QDockWidget* source = docks_[kSource];
+            for (QDockWidget* other : tabifiedDockWidgets(source)) {
+                if (isInFront(*other)) covered = other;
+            }
+            if (chosen) source->show();
+            if (chosen || isInFront(*source)) (chosen ? source : covered)->raise();
+        });
 }
 
 // One trace has its panels at its side. Two need the width, so theirs go underneath.
@@ -218,7 +224,12 @@ void MainWindow::showTraces() {
     }
     showResults();
     const std::string path = traces.empty() ? "" : traces.front().source.path;
+    const bool isScanned = !traces.empty() && analysis::hasPointerScan(session_.map().heap());
+    if (docks_[kHolders]->toggleViewAction()->isVisible() != isScanned || !isScanned || pathShown_ != path)
+        docks_[kHolders]->setVisible(isScanned);
+    docks_[kHolders]->toggleViewAction()->setVisible(isScanned);
     if (std::exchange(pathShown_, path) != path && traces.size() == 1) {
+        if (isScanned) docks_[kHolders]->raise();
         const std::vector<StreamInfo>& streams = session_.map().heap().reader().streams();
         const auto isOther = [&](const StreamInfo& stream) { return stream.pid != streams.front().pid; };
         if (std::ranges::any_of(streams, isOther)) docks_[kProcesses]->raise();

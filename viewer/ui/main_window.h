@@ -34,6 +34,7 @@ private:
     enum Dock : uint8_t {
         kArenas,
         kProcesses,
+        kHolders,
         kPages,
         kHistograms,
         kSource,

@@ -15,6 +15,7 @@ namespace heapscape::viewer {
 QWidget* makeBanner(Session& session, Findings& findings, Replays& replays);
 QWidget* makeArenaTable(Session& session, Findings& findings);
 QWidget* makeProcessTable(Session& session, Findings& findings);
+QWidget* makeHoldersPanel(Session& session);
 QWidget* makePageGrid(Session& session);
 QWidget* makeHistograms(Session& session, Findings& findings);
 QWidget* makeSitesPanel(Session& session, Findings& findings, Courses& courses);

@@ -43,6 +43,8 @@ constexpr std::pair<const char*, const char*> kPhrases[] = {
     {"with `?--regions`?", "a sample of the regions"},
     {"and --max-pause is", "and the limit is"},
     {"`--max-pause (\\w+)` would do", "On the command line, a limit of \\1 would do"},
+    {"`--contents` shows", "An inspection with contents shows"},
+    {"`heapscape record --scan`", "a recording with a pointer scan"},
     // What has no phrase above loses nothing but its dashes.
     {"(^|[ (`])--([a-z][a-z-]*)", "\\1“\\2”"},
 };
