@@ -35,6 +35,10 @@ public:
             if (holders_.isOfRecording()) addSitesOf(root.chain.front());
         }
         page_.columns("rrrl", rows_);
+        const HolderNode& first = holders_[report_.roots.front().chain.front()];
+        if (first.exclusive < fraction(first.held.bytes, 2))
+            page_.print(
+                "  Others lead to most of the first one's blocks too; it is only the nearest to them.\n");
     }
 
     void printUnreachable() {

@@ -31,13 +31,21 @@ size_t characterAt(std::span<const std::byte> bytes) {
     return length;
 }
 
+// Whether the next eight bytes are all from a space to a tilde.
+bool beginsWithEightLetters(std::span<const std::byte> bytes) {
+    constexpr uint64_t kOnes = UINT64_MAX / 0xff;
+    uint64_t word = 0;
+    if (bytes.size() >= sizeof word) std::memcpy(&word, bytes.data(), sizeof word);
+    return ((word | (word - kOnes * ' ') | (word + kOnes)) & kOnes * 0x80) == 0;
+}
+
 // Text may follow a header that holds its length, and need not end in a zero. It must be long enough to be
 // no number, and to be what the block is for.
 bool beginsWithText(std::span<const std::byte> start, Bytes usable) {
     constexpr size_t kLongestHeader = 8;
     const size_t wanted = std::clamp<size_t>(raw(usable) / 4, 6, 48);
     for (size_t begin = 0, at = 0; begin <= kLongestHeader && at < start.size();) {
-        const size_t length = characterAt(start.subspan(at));
+        const size_t length = beginsWithEightLetters(start.subspan(at)) ? 8 : characterAt(start.subspan(at));
         at += std::max<size_t>(length, 1);
         if (length == 0) begin = at;
         if (at - begin >= wanted) return true;
@@ -85,11 +93,19 @@ Shape shapes::ofWords(Bytes usable, uint64_t usedWords, uint64_t pointers) {
     constexpr uint64_t kFewestInTable = 16;
     const bool isTable = raw(usable) > kLargestExactSize && pointers >= kFewestInTable &&
                          pointers >= usedWords - usedWords / 4;
-    return isTable ? Shape{kTableShape} : ofSize(usable);
+    return isTable ? ofTable() : ofSize(usable);
 }
 
 Shape shapes::ofText() {
     return Shape{kTextShape};
+}
+
+Shape shapes::ofTable() {
+    return Shape{kTableShape};
+}
+
+bool shapes::isSize(Shape shape) {
+    return raw(shape) <= kLargeShape;
 }
 
 bool shapes::isClass(Shape shape) {

@@ -20,6 +20,8 @@ Shape ofSize(Bytes usable);
 // For a block without a class, of which so many words are not zero, and so many of those point into a heap.
 Shape ofWords(Bytes usable, uint64_t usedWords, uint64_t pointers);
 Shape ofText();
+Shape ofTable();
+bool isSize(Shape shape);
 bool isClass(Shape shape);
 
 // How many of a block's first bytes are enough for ShapeReader.

@@ -9,6 +9,7 @@ constexpr unsigned kLongestChain = 16;
 constexpr size_t kMostWholeChains = 30'000;
 // Past this, new kinds are only "block held by" their root.
 constexpr size_t kMostKinds = 200'000;
+constexpr unsigned kFewestVariedSizes = 4;
 constexpr size_t kMostRememberedSteps = 1 << 20;
 
 }  // namespace
@@ -28,6 +29,7 @@ HolderId KindTree::addStep(HolderId from, Shape shape) {
     // Blocks of one size may be anything, so they are one structure only within one class's object.
     if (kind != HolderId::None && !shapes::isClass(shape) && links_[raw(kind)].owner != source.owner)
         kind = HolderId::None;
+    if (kind == HolderId::None) kind = fellowEntry(from, shape);
     if (kind == HolderId::None) {
         if (links_.size() >= kMostKinds) return gapBelow(source.root);
         if (!source.shape || (source.depth < kLongestChain && links_.size() < kMostWholeChains))
@@ -39,6 +41,16 @@ HolderId KindTree::addStep(HolderId from, Shape shape) {
     return kind;
 }
 
+// The chains of a hash table whose entries vary in size would give a kind for every order of the sizes.
+HolderId KindTree::fellowEntry(HolderId from, Shape shape) const {
+    const HolderId table = parentOf(from);
+    if (table == HolderId::None || shapeOf(table) != shapes::ofTable() || !shapes::isSize(shape) ||
+        !shapeOf(from) || !shapes::isSize(*shapeOf(from)) || links_[raw(table)].children < kFewestVariedSizes)
+        return HolderId::None;
+    const auto fellow = steps_.find(keyOf(table, shape));
+    return fellow == steps_.end() ? HolderId::None : fellow->second;
+}
+
 HolderId KindTree::gapBelow(HolderId kind) {
     const auto known = gaps_.find(kind);
     return known != gaps_.end() ? known->second : gaps_[kind] = add(kind, std::nullopt);
@@ -46,6 +58,7 @@ HolderId KindTree::gapBelow(HolderId kind) {
 
 HolderId KindTree::add(HolderId parent, std::optional<Shape> shape) {
     const auto id = static_cast<HolderId>(links_.size());
+    ++links_[raw(parent)].children;
     const Ancestry above = links_[raw(parent)];
     const bool isClass = shape && shapes::isClass(*shape);
     links_.push_back({above.root, isClass ? id : above.owner, shape, above.depth + 1});

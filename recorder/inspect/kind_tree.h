@@ -31,10 +31,12 @@ private:
         HolderId owner = HolderId::None;  // the nearest class at or above it, or else the root
         std::optional<Shape> shape{};     // none for a root or a gap
         unsigned depth = 0;
+        unsigned children = 0;
     };
 
     static uint64_t keyOf(HolderId from, Shape shape) { return uint64_t{raw(from)} << 16 | raw(shape); }
     HolderId addStep(HolderId from, Shape shape);
+    HolderId fellowEntry(HolderId from, Shape shape) const;
     HolderId gapBelow(HolderId kind);
     HolderId add(HolderId parent, std::optional<Shape> shape);
 

@@ -134,14 +134,15 @@ TEST(BlockKinds, AgreeWithANaiveSearchOfRandomHeaps) {
             all += {1, block.size()};
             ASSERT_EQ(image.isLost(block.begin), roots == 0);
             if (roots == 0) lost += {1, block.size()};
-            if (roots != 0) ASSERT_TRUE(reached.at(image.rootOf(block.begin).name).contains(block.begin));
+            ASSERT_TRUE(roots == 0 || reached.at(image.rootOf(block.begin).name).contains(block.begin));
             if (roots == 1) exclusive[image.rootOf(block.begin).name] += block.size();
         }
         const PointerScan scan = summariseKinds(image.kinds, {});
         BlockTotal held;
         for (const HolderNode& holder : scan.holders) {
             if (holder.parent == HolderId::None) held += holder.held;
-            if (holder.role == HolderRole::Mapping) EXPECT_EQ(holder.exclusive, exclusive[holder.name]);
+            if (holder.role != HolderRole::Mapping) continue;
+            EXPECT_EQ(holder.exclusive, exclusive[holder.name]);
         }
         EXPECT_EQ(held, all);
         EXPECT_EQ(scan.scanned, all);
@@ -166,6 +167,23 @@ TEST(BlockKinds, AListIsOneKindHoweverLong) {
     EXPECT_EQ(image.titleOf(last), "32-byte block held by mapping cache");
     EXPECT_EQ(image.titleOf(text), "string held by mapping cache");
     EXPECT_EQ(image.kinds.heaviest().size(), 3);
+}
+
+TEST(BlockKinds, EntriesOfManySizesHaveOneKindForEachSize) {
+    DrawnImage image;
+    std::mt19937 random(1);
+    const Address table = image.allocate(8 * 500);
+    image.point(image.mapRoot("hash"), table);
+    for (uint64_t bucket = 0; bucket < 500; ++bucket) {
+        Address last = table + Bytes{8 * bucket};
+        for (int i = 0; i < 8; ++i) {
+            const Address entry = image.allocate(16 + random() % 10 * 16);
+            image.point(std::exchange(last, entry), entry);
+        }
+    }
+    image.scan();
+    EXPECT_EQ(image.titleOf(table), "pointer table held by mapping hash");
+    EXPECT_EQ(image.kinds.heaviest().size(), 12);
 }
 
 TEST(BlockKinds, ChainsAreBoundedAndTitlesDoNotDependOnThem) {
