@@ -284,7 +284,8 @@ void MainWindow::askBeforeQuitting() {
     box->setInformativeText("Either way, the trace is kept in the list of recent ones.");
     box->setDefaultButton(QMessageBox::Cancel);
     for (const bool stops : {false, true}) {
-        QPushButton* button = box->addButton(stops ? "Stop the program" : "Leave it running",
+        const char* const stop = runner_.ownsProgram() ? "Stop the program" : "Stop, and spare the process";
+        QPushButton* button = box->addButton(stops ? stop : "Leave it running",
                                              stops ? QMessageBox::DestructiveRole : QMessageBox::AcceptRole);
         button->setObjectName(stops ? "quitAndStop" : "quitAndLeave");
         connect(button, &QPushButton::clicked, this, [this, stops] {

@@ -20,7 +20,6 @@ std::string pathOf(const QString& name) {
 }  // namespace
 
 Runner::Runner(Session& session, QString heapscape) : session_(session), heapscape_(std::move(heapscape)) {
-    process_.setProcessChannelMode(QProcess::ForwardedOutputChannel);
     process_.setStandardInputFile(QProcess::nullDevice());
     QObject::connect(&process_, &QProcess::finished, [this] { finish(); });
     QObject::connect(&process_, &QProcess::errorOccurred, [this](QProcess::ProcessError error) {
@@ -62,23 +61,38 @@ void Runner::finish() {
 
 void Runner::record(const QStringList& command, const QString& allocator, bool everyStack) {
     if (command.isEmpty()) return session_.setMessage("Type the program to record, with its arguments.");
+    QStringList arguments;
+    if (!allocator.isEmpty()) arguments << "--allocator" << allocator;
+    if (everyStack) arguments << QStringList{"--stacks", "all"};
+    start(Kind::Launch, QFileInfo(command.front()).fileName(), arguments << "--" << command);
+}
+
+void Runner::inspect(int64_t pid, const QString& name) {
+    start(Kind::Inspect, name, {QString::number(pid)});
+}
+
+void Runner::attach(int64_t pid, const QString& name) {
+    start(Kind::Attach, name, {"--attach", QString::number(pid)});
+}
+
+void Runner::start(Kind kind, const QString& name, const QStringList& arguments) {
     if (!task().isEmpty())
         return session_.setMessage(task_ + " is still under way. Stop it, or wait for it.");
     const QDir folder(QStandardPaths::writableLocation(QStandardPaths::GenericDataLocation) + "/heapscape");
     folder.mkpath(".");
-    const QString name = QFileInfo(command.front()).fileName();
-    recording_ =
-        folder.filePath(name + QDateTime::currentDateTime().toString("-yyyyMMdd-hhmmss-zzz") + ".heapscape");
-    QStringList arguments = {"record", "-o", recording_};
-    if (!allocator.isEmpty()) arguments << "--allocator" << allocator;
-    if (everyStack)
-        arguments << "--stacks"
-                  << "all";
-    task_ = "Recording " + name;
+    // A process chooses its own name.
+    recording_ = folder.filePath(QString(name).replace('/', '_') +
+                                 QDateTime::currentDateTime().toString("-yyyyMMdd-hhmmss-zzz") + ".heapscape");
+    const bool inspects = kind == Kind::Inspect;
+    task_ = (inspects ? "Inspecting " : "Recording ") + name;
+    ownsProgram_ = kind == Kind::Launch;
     session_.setMessage("");
-    awaitingTrace_.start();
+    if (!inspects) awaitingTrace_.start();
+    // The window shows the report that an inspection prints.
+    process_.setProcessChannelMode(inspects ? QProcess::SeparateChannels : QProcess::ForwardedOutputChannel);
+    process_.setStandardOutputFile(inspects ? QProcess::nullDevice() : QString());
     process_.setStandardErrorFile(logPath());
-    process_.start(heapscape_, arguments << "--" << command);
+    process_.start(heapscape_, QStringList{inspects ? "inspect" : "record", "-o", recording_} + arguments);
 }
 
 }  // namespace heapscape::viewer

@@ -8,6 +8,7 @@
 #include <QListWidget>
 #include <QPushButton>
 
+#include "viewer/ui/process_picker.h"
 #include "viewer/ui/replays.h"
 
 namespace heapscape::viewer {
@@ -64,7 +65,7 @@ StartPage::StartPage(Runner& runner, std::function<void()> browse, std::function
     recent_->setAccessibleName("Recent traces");
     recent_->setTextElideMode(Qt::ElideMiddle);
     recent_->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-    recent_->setMaximumHeight(170);
+    recent_->setMaximumHeight(110);
     recent_->setMinimumHeight(30);
     connect(recent_, &QListWidget::itemActivated,
             [open](const QListWidgetItem* item) { open(item->text()); });
@@ -76,25 +77,28 @@ StartPage::StartPage(Runner& runner, std::function<void()> browse, std::function
                                   [&runner] { runner.record({runner.sample()}, "hsmalloc"); }));
     }
     auto* card = new QWidget;
-    card->setMaximumWidth(680);
+    card->setMaximumSize(820, 860);
     auto* column = new QVBoxLayout(card);
     column->setSpacing(10);
     column->addWidget(heading("Heapscape", 30));
     column->addWidget(new QLabel("See why a process holds so much more memory than its data."));
-    column->addSpacing(14);
+    column->addSpacing(6);
     column->addLayout(buttons);
     auto* hint = new QLabel("You can also drop a trace on this window, or two to compare them.");
     hint->setForegroundRole(QPalette::PlaceholderText);
     column->addWidget(hint);
-    column->addSpacing(14);
+    column->addSpacing(6);
+    column->addWidget(heading("Look into a running process", 14));
+    column->addWidget(makeProcessPicker(runner), 3);
+    column->addSpacing(6);
     column->addWidget(heading("Record a program", 14));
     column->addLayout(recordingRow(runner));
-    column->addSpacing(14);
+    column->addSpacing(6);
     column->addWidget(heading("Recent", 14));
-    column->addWidget(recent_);
+    column->addWidget(recent_, 1);
     auto* centred = new QHBoxLayout(this);
     centred->addStretch();
-    centred->addWidget(card, 1, Qt::AlignVCenter);
+    centred->addWidget(card, 1);
     centred->addStretch();
 }
 

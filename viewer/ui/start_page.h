@@ -1,4 +1,4 @@
-// The first screen: open a trace, reopen a recent one, record a program, or try the sample.
+// The first screen: open a trace, look into a running process, record a program, or try the sample.
 #pragma once
 
 #include <QWidget>
