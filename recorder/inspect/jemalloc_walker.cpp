@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "analysis/base/large_vector.h"
+#include "formats/allocator_settings.h"
 #include "formats/text.h"
 #include "recorder/inspect/jemalloc_caches.h"
 
@@ -112,6 +113,7 @@ std::optional<FoundHeap> walkJemalloc(const ProcessImage& image) {
     FoundHeap heap{.allocator = "jemalloc"};
     std::vector<std::string> copies;
     size_t mostBlocks = 0;
+    uint64_t cacheCount = 0;
     std::optional<Address> withoutTree;
     for (const LoadedModule& module : modules) {
         const JemallocBases bases(image, module, budget);
@@ -125,6 +127,7 @@ std::optional<FoundHeap> walkJemalloc(const ProcessImage& image) {
         for (JemallocExtents& extents : trees) {
             JemallocCaches caches =
                 subtractJemallocCaches(image, bases, threadLocals, extents, disagreements, budget);
+            cacheCount += caches.count;
             heap.cachedBlocks += caches.blocks;
             heap.cachedBytes += caches.bytes;
             const size_t before = heap.blocks.size();
@@ -137,7 +140,6 @@ std::optional<FoundHeap> walkJemalloc(const ProcessImage& image) {
             heap.path = module.path;
             heap.options.clear();
             readJemallocOptions(image, extents.firstBase, heap);
-            if (caches.count == 0) heap.options.emplace("tcache", "false");
         }
     }
     if (copies.empty() && withoutTree)
@@ -150,6 +152,10 @@ std::optional<FoundHeap> walkJemalloc(const ProcessImage& image) {
         heap.warnings.push_back(
             fmt::format("The process has {} copies of jemalloc, in {}. They are shown as one heap.",
                         copies.size(), joined(copies, " and ")));
+    }
+    if (cacheCount == 0 && AllocatorSettings(heap.allocator, heap.version, image.facts().allocatorSettings).current("tcache") != "false") {
+        heap.warnings.emplace_back(
+            "None of jemalloc's thread caches was found. Unless the program has turned them off, the freed blocks that wait there count as live.");
     }
     orderAndCheck(heap);
     disagreements.warn(heap);

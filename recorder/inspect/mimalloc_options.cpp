@@ -94,12 +94,11 @@ void describeMimalloc(const ProcessImage& image, const LoadedModule& module, Fou
         if (const auto found = all.find(option.name); found != all.end()) heap.options.insert(*found);
     }
     const ImageMapping* mapping = image.mappingAt(module.variables.front().begin);
-    if (const uint32_t number = versionNumberIn(image.openFile(*mapping)).value_or(0); number >= 10000) {
-        heap.version = fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
-    } else if (number >= 1000) {
-        heap.version = fmt::format("{}.{}.{}", number / 1000, number / 100 % 10, number % 100);
-    } else if (number >= 100) {
-        heap.version = fmt::format("{}.{}.{}", number / 100, number / 10 % 10, number % 10);
+    if (const std::optional<uint32_t> number = versionNumberIn(image.openFile(*mapping))) {
+        // 209, 3208 or 30401.
+        const uint32_t patches = *number < 1000 ? 10 : 100;
+        const uint32_t minors = *number < 10000 ? 10 : 100;
+        heap.version = fmt::format("{}.{}.{}", *number / patches / minors, *number / patches % minors, *number % patches);
     } else if (all.contains("decommit_delay")) {
         // An unknown version would be taken for the newest, whose options have other names.
         heap.version = "2";

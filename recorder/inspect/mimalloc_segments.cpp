@@ -22,6 +22,12 @@ struct SegmentCounts {
     uint32_t kind, padding;
     uint64_t records;
     uint64_t thread;  // 0 once it is abandoned
+
+    // A huge segment has no more records than another. Early releases have segments of twice the size.
+    bool agree() const {
+        const uint64_t usual = kSegmentBytes / raw(kMimallocSlice);
+        return records == std::min(slices, usual) || records == std::min(slices, 2 * usual);
+    }
 };
 
 struct SliceBefore214 {
@@ -60,7 +66,8 @@ constexpr StartRule kStartRules[] = {
 
 struct FoundSegment {
     Address begin;
-    Address counts;
+    SegmentCounts counts;
+    Address records;
     uint64_t secret;  // cookie ^ begin
     uint64_t pagesInUse;
 };
@@ -124,17 +131,15 @@ private:
     // cookie.
     void findCounts(Address begin, std::vector<FoundSegment>& segments) {
         for (Address at = begin + Bytes{32}; at < begin + kLongestSegmentHeader; at += Bytes{8}) {
-            const SegmentCounts counts = memory_.get<SegmentCounts>(at).value_or(SegmentCounts{});
-            const uint64_t usual = kSegmentBytes / raw(kMimallocSlice);
-            // Early releases have segments of twice that.
-            const bool agree = counts.records == std::min(counts.slices, usual) ||
-                               counts.records == std::min(counts.slices, 2 * usual);
-            if (!agree || counts.headerSlices == 0 || counts.headerSlices >= counts.records ||
+            SegmentCounts counts = memory_.get<SegmentCounts>(at).value_or(SegmentCounts{});
+            // Early releases have these two the other way round.
+            if (!counts.agree()) std::swap(counts.records, counts.thread);
+            if (!counts.agree() || counts.headerSlices == 0 || counts.headerSlices >= counts.records ||
                 counts.kind > 1 || counts.slices > UINT32_MAX ||
                 memory_.get<uint32_t>(at + Bytes{sizeof counts}) != counts.headerSlices)
                 continue;
             for (const Address cookie : {at - Bytes{8}, at - Bytes{24}})
-                segments.push_back({begin, at, memory_.word(cookie).value_or(0) ^ raw(begin),
+                segments.push_back({begin, counts, at + Bytes{sizeof counts}, memory_.word(cookie).value_or(0) ^ raw(begin),
                                     memory_.word(cookie - Bytes{8}).value_or(0)});
             return;
         }
@@ -170,7 +175,7 @@ private:
     }
 
     AddressRange readSegment(const FoundSegment& segment) {
-        const SegmentCounts counts = memory_.get<SegmentCounts>(segment.counts).value_or(SegmentCounts{});
+        const SegmentCounts& counts = segment.counts;
         const AddressRange range{segment.begin, segment.begin + Bytes{counts.slices * raw(kMimallocSlice)}};
         found_.owned.push_back(range);
         if (segment.pagesInUse == 0) return range;
@@ -178,11 +183,10 @@ private:
         found_.tables.push_back({segment.begin, segment.begin + header});
 
         // The header is entered as a page of one block.
-        const Address records = segment.counts + Bytes{sizeof counts};
-        if (memory_.get<SliceFrom214>(records).value_or(SliceFrom214{}).blockSize == raw(header)) {
-            readSlices<SliceFrom214>(segment, counts, range);
-        } else if (memory_.get<SliceBefore214>(records).value_or(SliceBefore214{}).blockSize == raw(header)) {
-            readSlices<SliceBefore214>(segment, counts, range);
+        if (memory_.get<SliceFrom214>(segment.records).value_or(SliceFrom214{}).blockSize == raw(header)) {
+            readSlices<SliceFrom214>(segment, range);
+        } else if (memory_.get<SliceBefore214>(segment.records).value_or(SliceBefore214{}).blockSize == raw(header)) {
+            readSlices<SliceBefore214>(segment, range);
         } else {
             throw BrokenHeap(fmt::format("the segment at {:#x} is not laid out as in any known release",
                                          raw(segment.begin)));
@@ -191,11 +195,12 @@ private:
     }
 
     template <typename Slice>
-    void readSlices(const FoundSegment& segment, const SegmentCounts& counts, AddressRange range) {
+    void readSlices(const FoundSegment& segment, AddressRange range) {
+        const SegmentCounts& counts = segment.counts;
         uint64_t inUse = 0;
         for (uint64_t index = counts.headerSlices; index < counts.records;) {
             const Slice slice =
-                memory_.get<Slice>(segment.counts + Bytes{sizeof counts + index * sizeof(Slice)})
+                memory_.get<Slice>(segment.records + Bytes{index * sizeof(Slice)})
                     .value_or(Slice{});
             if (slice.slices == 0 || slice.backToFirst != 0 || index + slice.slices > counts.slices) {
                 if (index == counts.headerSlices && slice.slices == 0)

@@ -38,9 +38,13 @@ std::string anonymousTitle(Bytes size) {
 
 std::vector<OtherMemory> findOtherMemory(const ImageFacts& facts, const ProcessImage* image,
                                          std::span<const FoundHeap> heaps) {
-    RangeMap<bool> inHeaps;
+    RangeMap<const FoundHeap*> inHeaps;  // null for a region, and else whose table it is
     for (const FoundHeap& heap : heaps) {
-        for (const FoundRegion& region : heap.regions) inHeaps.assign(region.range, true);
+        for (const AddressRange table : heap.tables) {
+            // Those that are only some variables count as their module's data.
+            if (raw(table.size()) % raw(facts.pageSize) == 0) inHeaps.assign(table, &heap);
+        }
+        for (const FoundRegion& region : heap.regions) inHeaps.assign(region.range, nullptr);
     }
     std::set<Address> stackPointers;
     for (const ImageThread& thread : facts.threads) stackPointers.insert(thread.stackPointer);
@@ -53,8 +57,11 @@ std::vector<OtherMemory> findOtherMemory(const ImageFacts& facts, const ProcessI
         const bool follows = previous.range.end == mapping.range.begin;
         if (!mapping.readable || (mapping.isPrivate && !mapping.writable)) continue;
         const auto fileOf = [](const ImageMapping& it) { return it.name.substr(it.name.rfind('/') + 1); };
-        inHeaps.cover(mapping.range, [&](AddressRange range, const bool* isHeap) {
-            if (isHeap != nullptr) return;
+        inHeaps.cover(mapping.range, [&](AddressRange range, const FoundHeap* const* heap) {
+            if (heap != nullptr) {
+                if (*heap != nullptr) all.push_back({range, OwnMappingKind::Private, (*heap)->allocator + "'s own tables"});
+                return;
+            }
             const auto pointer = stackPointers.lower_bound(range.begin);
             const bool isGuarded = follows && !previous.readable && range.begin == mapping.range.begin;
             OtherMemory& it =

@@ -74,10 +74,10 @@ TEST(JemallocWalker, FindsThemWhateverTheOptions) {
 TEST(JemallocWalker, ReadsTheOptionsInForce) {
     const ListedHeap listed(
         preloading("libjemalloc.so.2",
-                   "MALLOC_CONF=dirty_decay_ms:1234,muzzy_decay_ms:-1,tcache:false,background_thread:true"));
+                   "MALLOC_CONF=dirty_decay_ms:1234,muzzy_decay_ms:-1,background_thread:true"));
     EXPECT_THAT(mainHeapOf(listed.pid()).options,
                 ::testing::ElementsAre(Pair("background_thread", "true"), Pair("dirty_decay_ms", "1234"),
-                                       Pair("muzzy_decay_ms", "-1"), Pair("tcache", "false")));
+                                       Pair("muzzy_decay_ms", "-1")));
 }
 
 TEST(JemallocWalker, AgreesWithJemallocsOwnCountWithAnExplicitCache) {
@@ -87,6 +87,12 @@ TEST(JemallocWalker, AgreesWithJemallocsOwnCountWithAnExplicitCache) {
     const FoundHeap heap = mainHeapOf(program.pid());
     EXPECT_EQ(std::ranges::count(heap.blocks, Bytes{3584}, &FoundBlock::usable), 900);
     EXPECT_EQ(fmt::format("{}\n", raw(heap.cachedBytes)), program.outputSoFar());
+}
+
+TEST(JemallocWalker, ItsTablesAreNamedInTheReport) {
+    const ListedHeap listed(preloading("libjemalloc.so.2", "MALLOC_CONF=metadata_thp:always"));
+    const Outcome outcome = heapscape({"inspect", listed.coreByGdb(), "--json"});
+    EXPECT_THAT(outcome.out, ::testing::HasSubstr("jemalloc's own tables")) << outcome.err;
 }
 
 TEST(MimallocWalker, FindsEveryBlockOfVersion2) {

@@ -45,7 +45,10 @@ public:
         connect(filter_, &QLineEdit::returnPressed, inspect, &QPushButton::click);
         connect(filter_, &QLineEdit::textChanged, this, [this] { showRows(true); });
         renewal_.setInterval(kRenewalMilliseconds);
-        renewal_.callOnTimeout([this] { renew(); });
+        // Rows must not change places under a click.
+        renewal_.callOnTimeout([this] {
+            if (!table_->underMouse()) renew();
+        });
     }
 
 protected:
@@ -61,7 +64,7 @@ private:
         auto* made = new QPushButton(text);
         made->setObjectName(id);
         made->setToolTip(tip);
-        made->setMinimumHeight(30);
+        made->setMinimumSize(made->sizeHint().width() + 16, 30);
         made->setEnabled(false);
         connect(made, &QPushButton::clicked, this, [this, act = std::move(act)] {
             const auto process = std::ranges::find(processes_, static_cast<int64_t>(chosen_), &RunningProcess::pid);
