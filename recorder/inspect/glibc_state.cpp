@@ -86,7 +86,7 @@ std::optional<Parameters> parametersAt(const ProcessImage& image, MemoryReader& 
         return std::nullopt;
     Parameters parameters{start, Bytes{before(16)}};
     constexpr uint64_t kUsualArenaTest = 8;
-    for (const uint64_t first : {72, 96, 104}) {
+    for (const uint64_t first : {72U, 96U, 104U}) {
         if (before(first - 24) != kUsualArenaTest) continue;
         parameters.trimThreshold = Bytes{before(first)};
         parameters.topPad = Bytes{before(first - 8)};

@@ -153,9 +153,12 @@ std::optional<FoundHeap> walkJemalloc(const ProcessImage& image) {
             fmt::format("The process has {} copies of jemalloc, in {}. They are shown as one heap.",
                         copies.size(), joined(copies, " and ")));
     }
-    if (cacheCount == 0 && AllocatorSettings(heap.allocator, heap.version, image.facts().allocatorSettings).current("tcache") != "false") {
+    if (cacheCount == 0 &&
+        AllocatorSettings(heap.allocator, heap.version, image.facts().allocatorSettings).current("tcache") !=
+            "false") {
         heap.warnings.emplace_back(
-            "None of jemalloc's thread caches was found. Unless the program has turned them off, the freed blocks that wait there count as live.");
+            "None of jemalloc's thread caches was found. Unless the program has turned them off, the freed "
+            "blocks that wait there count as live.");
     }
     orderAndCheck(heap);
     disagreements.warn(heap);

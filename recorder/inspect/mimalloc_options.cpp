@@ -98,7 +98,8 @@ void describeMimalloc(const ProcessImage& image, const LoadedModule& module, Fou
         // 209, 3208 or 30401.
         const uint32_t patches = *number < 1000 ? 10 : 100;
         const uint32_t minors = *number < 10000 ? 10 : 100;
-        heap.version = fmt::format("{}.{}.{}", *number / patches / minors, *number / patches % minors, *number % patches);
+        heap.version = fmt::format("{}.{}.{}", *number / patches / minors, *number / patches % minors,
+                                   *number % patches);
     } else if (all.contains("decommit_delay")) {
         // An unknown version would be taken for the newest, whose options have other names.
         heap.version = "2";

@@ -139,7 +139,8 @@ private:
                 memory_.get<uint32_t>(at + Bytes{sizeof counts}) != counts.headerSlices)
                 continue;
             for (const Address cookie : {at - Bytes{8}, at - Bytes{24}})
-                segments.push_back({begin, counts, at + Bytes{sizeof counts}, memory_.word(cookie).value_or(0) ^ raw(begin),
+                segments.push_back({begin, counts, at + Bytes{sizeof counts},
+                                    memory_.word(cookie).value_or(0) ^ raw(begin),
                                     memory_.word(cookie - Bytes{8}).value_or(0)});
             return;
         }
@@ -185,7 +186,8 @@ private:
         // The header is entered as a page of one block.
         if (memory_.get<SliceFrom214>(segment.records).value_or(SliceFrom214{}).blockSize == raw(header)) {
             readSlices<SliceFrom214>(segment, range);
-        } else if (memory_.get<SliceBefore214>(segment.records).value_or(SliceBefore214{}).blockSize == raw(header)) {
+        } else if (memory_.get<SliceBefore214>(segment.records).value_or(SliceBefore214{}).blockSize ==
+                   raw(header)) {
             readSlices<SliceBefore214>(segment, range);
         } else {
             throw BrokenHeap(fmt::format("the segment at {:#x} is not laid out as in any known release",
@@ -200,8 +202,7 @@ private:
         uint64_t inUse = 0;
         for (uint64_t index = counts.headerSlices; index < counts.records;) {
             const Slice slice =
-                memory_.get<Slice>(segment.records + Bytes{index * sizeof(Slice)})
-                    .value_or(Slice{});
+                memory_.get<Slice>(segment.records + Bytes{index * sizeof(Slice)}).value_or(Slice{});
             if (slice.slices == 0 || slice.backToFirst != 0 || index + slice.slices > counts.slices) {
                 if (index == counts.headerSlices && slice.slices == 0)
                     throw BrokenHeap(

@@ -59,7 +59,8 @@ std::vector<OtherMemory> findOtherMemory(const ImageFacts& facts, const ProcessI
         const auto fileOf = [](const ImageMapping& it) { return it.name.substr(it.name.rfind('/') + 1); };
         inHeaps.cover(mapping.range, [&](AddressRange range, const FoundHeap* const* heap) {
             if (heap != nullptr) {
-                if (*heap != nullptr) all.push_back({range, OwnMappingKind::Private, (*heap)->allocator + "'s own tables"});
+                if (*heap != nullptr)
+                    all.push_back({range, OwnMappingKind::Private, (*heap)->allocator + "'s own tables"});
                 return;
             }
             const auto pointer = stackPointers.lower_bound(range.begin);

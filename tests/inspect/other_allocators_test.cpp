@@ -72,9 +72,8 @@ TEST(JemallocWalker, FindsThemWhateverTheOptions) {
 }
 
 TEST(JemallocWalker, ReadsTheOptionsInForce) {
-    const ListedHeap listed(
-        preloading("libjemalloc.so.2",
-                   "MALLOC_CONF=dirty_decay_ms:1234,muzzy_decay_ms:-1,background_thread:true"));
+    const ListedHeap listed(preloading(
+        "libjemalloc.so.2", "MALLOC_CONF=dirty_decay_ms:1234,muzzy_decay_ms:-1,background_thread:true"));
     EXPECT_THAT(mainHeapOf(listed.pid()).options,
                 ::testing::ElementsAre(Pair("background_thread", "true"), Pair("dirty_decay_ms", "1234"),
                                        Pair("muzzy_decay_ms", "-1")));

@@ -38,7 +38,9 @@ std::vector<RunningProcess> listRunningProcesses() {
     for (const QString& folder : QDir("/proc").entryList(QDir::Dirs)) {
         const int64_t pid = folder.toLongLong();
         if (pid <= 0 || pid == getpid()) continue;
-        const auto text = [&](const char* file) { return recorder::Descriptor::reading("/proc/" + std::to_string(pid) + "/" + file).contents(); };
+        const auto text = [&](const char* file) {
+            return recorder::Descriptor::reading("/proc/" + std::to_string(pid) + "/" + file).contents();
+        };
         const std::string status = "\n" + text("status");
         const std::optional<uint64_t> anonymous = firstNumberOf(status, "RssAnon");
         if (!anonymous) continue;
@@ -47,7 +49,8 @@ std::vector<RunningProcess> listRunningProcesses() {
         const QString name = label(recorder::statusField(status, "Name"));
         const std::string line = joined(withoutSecrets(split(text("cmdline"), '\0')), " ");
         const QString command = label(printable(line, kLongestListedCommand)).trimmed();
-        processes.push_back({pid, name, command.isEmpty() ? name : command, users[user], Bytes{*anonymous << 10},
+        processes.push_back({pid, name, command.isEmpty() ? name : command, users[user],
+                             Bytes{*anonymous << 10},
                              Bytes{firstNumberOf(status, "VmRSS").value_or(0) << 10}});
     }
     std::ranges::stable_sort(processes, std::greater(), &RunningProcess::anonymous);
@@ -60,13 +63,19 @@ Sheet runningSheet(const std::vector<RunningProcess>& processes, const QString& 
     for (const RunningProcess& process : processes) {
         const QString number = QString::number(process.pid);
         const QString text = process.command + ' ' + process.name + ' ' + process.user;
-        if (!std::ranges::all_of(words, [&](const QString& word) { return word == number || text.contains(word, Qt::CaseInsensitive); }))
+        if (!std::ranges::all_of(words, [&](const QString& word) {
+                return word == number || text.contains(word, Qt::CaseInsensitive);
+            }))
             continue;
-        sheet.rows.push_back({{{process.command}, Entry::bytes(process.anonymous), Entry::bytes(process.resident),
-                               {number, static_cast<double>(process.pid)}, {process.user}},
+        sheet.rows.push_back({{{process.command},
+                               Entry::bytes(process.anonymous),
+                               Entry::bytes(process.resident),
+                               {number, static_cast<double>(process.pid)},
+                               {process.user}},
                               static_cast<qulonglong>(process.pid)});
     }
-    sheet.whyEmpty = processes.empty() ? "No other process can be seen from here." : "No process matches the filter.";
+    sheet.whyEmpty =
+        processes.empty() ? "No other process can be seen from here." : "No process matches the filter.";
     return sheet;
 }
 

@@ -17,8 +17,8 @@ struct RunningProcess {
 // Those with the most anonymous memory first. Ours is left out, and so is what has no memory of its own.
 std::vector<RunningProcess> listRunningProcesses();
 
-// Those that have each word of the filter in their command, name or user, or as their number. A row's key is its
-// process's number.
+// Those that have each word of the filter in their command, name or user, or as their number. A row's key is
+// its process's number.
 Sheet runningSheet(const std::vector<RunningProcess>& processes, const QString& filter);
 
 }  // namespace heapscape::viewer

@@ -31,9 +31,12 @@ public:
 
         auto* row = new QHBoxLayout;
         row->addWidget(filter_, 1);
-        QPushButton* inspect = addButton(*row, "inspect", "Inspect", "Explains its heap as it is now. It stands still for a second at most.",
-                                         [&runner](const RunningProcess& it) { runner.inspect(it.pid, it.name); });
-        addButton(*row, "attach", "Attach and record", "Records its calls from now on, until you press Stop. It then runs on as before.",
+        QPushButton* inspect =
+            addButton(*row, "inspect", "Inspect",
+                      "Explains its heap as it is now. It stands still for a second at most.",
+                      [&runner](const RunningProcess& it) { runner.inspect(it.pid, it.name); });
+        addButton(*row, "attach", "Attach and record",
+                  "Records its calls from now on, until you press Stop. It then runs on as before.",
                   [&runner](const RunningProcess& it) { runner.attach(it.pid, it.name); });
         auto* column = new QVBoxLayout(this);
         column->setContentsMargins(0, 0, 0, 0);
@@ -67,7 +70,8 @@ private:
         made->setMinimumSize(made->sizeHint().width() + 16, 30);
         made->setEnabled(false);
         connect(made, &QPushButton::clicked, this, [this, act = std::move(act)] {
-            const auto process = std::ranges::find(processes_, static_cast<int64_t>(chosen_), &RunningProcess::pid);
+            const auto process =
+                std::ranges::find(processes_, static_cast<int64_t>(chosen_), &RunningProcess::pid);
             if (process != processes_.end()) act(*process);
         });
         row.addWidget(made);

@@ -81,8 +81,9 @@ void Runner::start(Kind kind, const QString& name, const QStringList& arguments)
     const QDir folder(QStandardPaths::writableLocation(QStandardPaths::GenericDataLocation) + "/heapscape");
     folder.mkpath(".");
     // A process chooses its own name.
-    recording_ = folder.filePath(QString(name).replace('/', '_') +
-                                 QDateTime::currentDateTime().toString("-yyyyMMdd-hhmmss-zzz") + ".heapscape");
+    recording_ =
+        folder.filePath(QString(name).replace('/', '_') +
+                        QDateTime::currentDateTime().toString("-yyyyMMdd-hhmmss-zzz") + ".heapscape");
     const bool inspects = kind == Kind::Inspect;
     task_ = (inspects ? "Inspecting " : "Recording ") + name;
     ownsProgram_ = kind == Kind::Launch;
