@@ -85,9 +85,10 @@ struct ModuleVariables::Symbols {
         std::ranges::sort(variables, {}, [](const Variable& each) {
             return std::tuple(each.range.begin, each.symbol.size(), each.symbol);
         });
-        const auto aliases =
-            std::ranges::unique(variables, {}, [](const Variable& it) { return it.range.begin; });
-        variables.erase(aliases.begin(), aliases.end());
+        const auto isAlias = [](const Variable& a, const Variable& b) {
+            return a.range.begin == b.range.begin;
+        };
+        variables.erase(std::unique(variables.begin(), variables.end(), isAlias), variables.end());
     }
 
     std::deque<std::string> names;
