@@ -40,9 +40,12 @@ std::optional<std::string> adviceOnGeneratedCode(const Stacks& stacks, Origin or
     }
     if (language == Language::Native) return std::nullopt;
     if (hasName && !stacks.isCutShort(origin.stack)) {
+        if (language == Language::JavaScript)
+            return "V8 may have inlined your function into another. To see it, add `--no-turbo-inlining "
+                   "--no-maglev-inlining` (before Node 20, only the first).";
         if (!isInterpreted) return std::nullopt;
         return "The JVM names a method only once it has compiled it. To name those that seldom run, add "
-               "`-Xcomp -XX:TieredStopAtLevel=1`, which slows the start.";
+               "`-Xcomp -XX:TieredStopAtLevel=1 -XX:-Inline`, which slows the start.";
     }
     if (language == Language::JavaScript)
         return "To name JavaScript functions, run node with `--perf-basic-prof "

@@ -157,7 +157,7 @@ struct Ring {
     WalkedFrame lastStack[kMaxStackDepth];  // outermost first
     WalkedFrame newFrames[kMaxStackDepth];  // innermost first
     uint64_t runtimeFrames[kMaxRuntimeWords];
-    uintptr_t pythonThread;  // the PyThreadState that last was this thread's
+    PythonMemory python;
 
     uint64_t* words() { return reinterpret_cast<uint64_t*>(this + 1); }
 };

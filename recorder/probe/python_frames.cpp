@@ -1,6 +1,7 @@
 #include "recorder/probe/python_frames.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "formats/hash.h"
 #include "recorder/probe/checked_memory.h"
@@ -20,6 +21,8 @@ constexpr uintptr_t kCodeUnitBytes = 2;
 constexpr uint64_t kMostTextBytes = 4096;
 constexpr uint64_t kMostLineTableBytes = 160 << 10;
 constexpr uint32_t kLineTableBytesInKey = 32;
+constexpr uint32_t kSightingsForTrust = 4;
+constexpr uint32_t kStacksBetweenChecks = 64;
 
 // A copy, so that a forked child has it before its own collector thread has looked.
 enum class Copy : uint32_t { None, UnderWay, Made };
@@ -52,11 +55,27 @@ public:
     PythonWalk(Writer& self, const PythonLayout& python) : self_(self), python_(python) {}
 
     RuntimeFrames take(PythonFrame* frames) {
+        // Depth counts from the outer end, so the frames' addresses are gathered first, in place of their
+        // keys.
         uint16_t count = 0;
-        uintptr_t frame = innermostFrame();
-        for (; frame != 0 && count < kMaxStackDepth && read(frame, frames[count]); ++count)
-            frame = CheckedMemory::at(frame + python_.framePrevious);
-        return {count, frame != 0};
+        uintptr_t next = innermostFrame();
+        for (const uint32_t previous = python_.framePrevious, bytes = python_.frameBytes;
+             next != 0 && count < kMaxStackDepth && memory_.holds(next, bytes);
+             next = CheckedMemory::at(next + previous))
+            frames[count++].code = next;
+
+        PythonMemory& last = self_.ring->python;
+        const uint32_t lastDepth = std::exchange(last.depth, 0);
+        mayTrust_ = ++last.stacks % kStacksBetweenChecks != 0;
+        for (uint16_t i = 0; i < count; ++i) {
+            const uint32_t depth = count - 1U - i;
+            PythonMemory::Frame unremembered{};
+            PythonMemory::Frame& known = depth < PythonMemory::kDepth ? last.frames[depth] : unremembered;
+            if (depth >= lastDepth) known.sightings = 0;
+            if (!read(frames[i].code, known, frames[i])) return {i, true};
+        }
+        last.depth = count;
+        return {count, next != 0};
     }
 
 private:
@@ -69,8 +88,9 @@ private:
     }
 
     uintptr_t innermostFrame() {
-        uintptr_t& known = self_.ring->pythonThread;
+        uintptr_t& known = self_.ring->python.thread;
         if (const uintptr_t frame = known != 0 ? frameOf(known) : 0) return frame;
+        self_.ring->python.depth = 0;
         uint32_t steps = 0;
         for (uintptr_t interpreter = memory_.wordAt(python_.interpreters);
              interpreter != 0 && ++steps < kMostThreadStates;
@@ -87,18 +107,35 @@ private:
         return known = 0;
     }
 
-    // False if the frame is none.
-    bool read(uintptr_t frame, PythonFrame& into) {
-        if (!memory_.holds(frame, python_.frameBytes)) return false;
+    // False if the frame is none. `known` is what the last stack had at its depth.
+    [[gnu::always_inline]] bool read(uintptr_t frame, PythonMemory::Frame& known, PythonFrame& into) {
         const bool hasOwner = python_.frameOwner != kAbsent;
         const uint8_t owner = hasOwner ? CheckedMemory::at<uint8_t>(frame + python_.frameOwner) : 0;
         const bool endsCall = python_.frameIsEntry != kAbsent
                                   ? CheckedMemory::at<uint8_t>(frame + python_.frameIsEntry) != 0
                                   : !hasOwner || owner >= kFirstPlaceholderOwner;
         into = {0, 0, endsCall};
-        if (owner >= kFirstPlaceholderOwner) return true;
-
+        if (owner >= kFirstPlaceholderOwner) {
+            known.sightings = 0;
+            return true;
+        }
         const uintptr_t code = CheckedMemory::at(frame + python_.frameCode) & ~kReferenceTagBits;
+        const auto instruction = CheckedMemory::at<uint32_t>(frame + python_.frameInstruction);
+        if (code != known.code) known.sightings = 0;
+        const bool isTrusted = known.sightings >= kSightingsForTrust && mayTrust_;
+        if (!isTrusted || instruction != known.instruction) {
+            if (!readCode(frame, code, owner, isTrusted ? known.key : 0, into)) return false;
+            const uint32_t sightings = into.code == 0 ? 0 : into.code == known.key ? known.sightings + 1 : 1;
+            known = {code, into.code, instruction, into.offset, std::min(sightings, kSightingsForTrust)};
+        }
+        into.code = known.key;
+        into.offset = known.offset;
+        return true;
+    }
+
+    // `key` is 0 unless it is known.
+    [[gnu::noinline]] bool readCode(uintptr_t frame, uintptr_t code, uint8_t owner, uint64_t key,
+                                    PythonFrame& into) {
         if (!memory_.holds(code, python_.codeBytes) ||
             CheckedMemory::at(code + python_.objectType) != python_.codeType)
             return false;
@@ -109,7 +146,7 @@ private:
             offset < CheckedMemory::at<int32_t>(code + python_.codeFirstTraceable) * int64_t{kCodeUnitBytes})
             return true;
         into.offset = static_cast<int32_t>(offset);
-        into.code = keyOf(code);
+        into.code = key != 0 ? key : keyOf(code);
         return into.code != 0;
     }
 
@@ -193,6 +230,7 @@ private:
     Writer& self_;
     const PythonLayout& python_;
     const CheckedMemory memory_;
+    bool mayTrust_ = false;
 };
 
 }  // namespace

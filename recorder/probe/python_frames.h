@@ -3,6 +3,11 @@
 //
 // Code objects may be freed before the collector sees a stack, and their addresses reused. So a frame names
 // its code by a key made from the code's contents, and those are sent once, ahead of the key's first use.
+//
+// Making a key is most of the cost, and outer frames seldom change. So where several stacks in a row have had
+// the same code at the same depth, its key is trusted for as long as that lasts, with a check now and then.
+// For that to be wrong, long-running code must be freed and other code compiled and run in its very place
+// between two stacks.
 #pragma once
 
 #include "recorder/probe/ring_writer.h"

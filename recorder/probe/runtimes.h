@@ -54,6 +54,24 @@ struct PythonLayout {
     uint32_t compactData = 0;
 };
 
+// What a thread remembers from one stack to the next; see python_frames.h.
+struct PythonMemory {
+    static constexpr uint32_t kDepth = 128;
+
+    struct Frame {
+        uintptr_t code;
+        uint64_t key;
+        uint32_t instruction;  // the low half of the frame's field
+        int32_t offset;
+        uint32_t sightings;  // in a row, of this code with this key
+    };
+
+    uintptr_t thread;  // its PyThreadState
+    uint32_t stacks;
+    uint32_t depth;
+    Frame frames[kDepth];  // outermost first
+};
+
 // Each part is written once, before its flag.
 struct Runtimes {
     std::atomic<bool> hasPython;

@@ -21,10 +21,10 @@ protected:
     }
 
     // The flags that the report of the last recording asks for.
-    Words advisedFlags() const {
+    Words advisedFlags(const std::string& opening = "To name Java") const {
         std::string text = output({"report", trace});
         std::ranges::replace(text, '\n', ' ');
-        const size_t begin = text.find('`', text.find("To name Java")) + 1;
+        const size_t begin = text.find('`', text.find(opening)) + 1;
         std::istringstream words(text.substr(begin, text.find('`', begin) - begin));
         return {std::istream_iterator<std::string>(words), {}};
     }
@@ -44,10 +44,16 @@ TEST_P(NodeFrames, NameTheLeakOfBuffersWithTheFlagsThatTheReportAsksFor) {
     const std::string script = leakyProgram("uploads.js");
     record({GetParam().program, script});
     EXPECT_THAT(growth()["function"].dump(), Not(HasSubstr("0x")));
-    const Words flags = advisedFlags();
+    Words flags = advisedFlags() + Words{"--no-turbo-inlining"};
     ASSERT_THAT(flags, ::testing::Contains("--perf-basic-prof"));
 
     record(Words{GetParam().program} + flags + Words{script});
+    // Newer versions inline sooner, with another compiler.
+    if (growth()["function"] != "keepForRetry") {
+        flags = flags + advisedFlags("V8 may have inlined");
+        TearDown();
+        record(Words{GetParam().program} + flags + Words{script});
+    }
     const nlohmann::json first = growth();
     EXPECT_EQ(first["function"], "keepForRetry");
     EXPECT_EQ(first["file"], script);

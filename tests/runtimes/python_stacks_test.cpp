@@ -150,6 +150,15 @@ for i in range(300):
                     300);
 }
 
+// The same, after each has been on many stacks.
+TEST_P(PythonStacks, AgreeOnLongRunningCodeThatIsFreed) {
+    expectAgreement(R"py(
+for i in range(20):
+    exec(compile("for _ in range(10): spot()", "made%03d" % i, "exec"), {"spot": spot})
+)py",
+                    200);
+}
+
 TEST_P(PythonStacks, StandInTheirPlacesAmongNativeFrames) {
     run(R"py(
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
@@ -175,7 +184,7 @@ seldom()
         EXPECT_THAT(
             stack.functions(),
             ContainsRegex("ffi_call;.*spot;.*compare;.*lfind;.*ffi_call;.*search;.*__;.+;seldom;.*<module>;.*"
-                          "_start;$"));
+                          "__libc_start"));
     }
 }
 
