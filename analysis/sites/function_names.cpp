@@ -64,7 +64,10 @@ std::vector<std::string> shorterFunctionNames(std::string_view function) {
     };
     const std::string_view name = withoutParameters(function);
     add(std::string(name));
-    if (name.find_first_of(":<") == name.npos) return forms;
+    // Python's "<module>" and "run.<locals>.work" have no template arguments.
+    const bool isPython =
+        name.find("::") == name.npos && (name.starts_with('<') || name.find(".<") != name.npos);
+    if (isPython || name.find_first_of(":<") == name.npos) return forms;
     std::vector<std::string> scopes = scopesOf(name);
     add(joined(scopes, "::"));
     // A lambda is known by the function that it stands in.

@@ -20,6 +20,11 @@ std::string fileNameOf(const std::string& path) {
     return printable(path.substr(path.rfind('/') + 1), kLongestName);
 }
 
+// A Python package's first file is known by its folder.
+std::string withoutInit(const std::string& file) {
+    return file.ends_with("/__init__.py") ? file.substr(0, file.rfind('/')) : file;
+}
+
 bool lacksItsStack(const Sites& sites, Origin origin) {
     return origin.caller != FrameId::None && origin.stack == StackId::None &&
            !sites.isOwn(sites.siteOf(origin));
@@ -98,7 +103,8 @@ std::string describeLibraryBelow(const Sites& sites, Origin origin) {
     if (languageOf(path) != Language::Native) {
         const SourceLine line = sites.lineOf(*library);
         const std::string package(packageOf(line.file));
-        const std::string whose = package.empty() ? fileNameOf(line.file) : printable(package, kLongestName);
+        const std::string whose =
+            package.empty() ? fileNameOf(withoutInit(line.file)) : printable(package, kLongestName);
         return "inside " + shortName(line.function, kLongestName) + (whose.empty() ? "" : " (" + whose + ")");
     }
     const bool isApart = !path.empty() && path != modulePathOf(sites, sites.siteOf(origin));
