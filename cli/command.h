@@ -50,7 +50,11 @@ public:
     void arguments(const std::string& name, std::vector<std::string>& values, int least, int most,
                    const std::string& help);
     // The first argument that is no option, and everything after it, untouched.
-    void program(std::vector<std::string>& words) { program_ = &words; }
+    // It may be left out if the option whose value is `unless` is given.
+    void program(std::vector<std::string>& words, const std::string& unless) {
+        program_ = &words;
+        inPlaceOfProgram_ = &unless;
+    }
     // `names` is like "-o,--output". A value that is not empty beforehand is shown as the default.
     void option(const std::string& names, const std::string& placeholder, std::string& value,
                 const std::string& help);
@@ -70,6 +74,7 @@ public:
     const std::string& example() const { return example_; }
     const std::vector<Parameter>& parameters() const { return parameters_; }
     std::vector<std::string>* programWords() const { return program_; }
+    bool needsProgram() const { return inPlaceOfProgram_->empty(); }
     int act() const { return action_(); }
 
 private:
@@ -78,6 +83,7 @@ private:
     std::string example_;
     std::vector<Parameter> parameters_;
     std::vector<std::string>* program_ = nullptr;
+    const std::string* inPlaceOfProgram_ = nullptr;
     std::function<int()> action_;
 };
 

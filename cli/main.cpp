@@ -47,7 +47,7 @@ void parse(const Command& command, const Words& words) {
     if (!program.empty() && program.front().starts_with('-')) throw CLI::ExtrasError({program.front()});
     program.insert(program.end(), program.empty() && dashes != words.end() ? dashes + 1 : dashes,
                    words.end());
-    if (program.empty()) throw CLI::RequiredError("A program");
+    if (program.empty() && command.needsProgram()) throw CLI::RequiredError("A program");
 }
 
 int print(const std::string& text) {

@@ -11,6 +11,7 @@
 #include "formats/region_sample.h"
 #include "formats/text.h"
 #include "recorder/attach/linked_planner.h"
+#include "recorder/attach/record_attached.h"
 #include "recorder/inspect/final_scan.h"
 #include "recorder/launch/program.h"
 
@@ -26,7 +27,9 @@ struct RecordArguments {
     std::string regions = "1";
     std::string keep;
     std::string duration;
-    std::string maxWait = "2s";
+    std::string maxWait;
+    std::string attach;
+    std::string maxPause;
     bool force = false;
     bool noFollow = false;
     bool scan = false;
@@ -55,6 +58,27 @@ int endLike(int waitStatus) {
     return 128 + number;  // Process 1 is immune.
 }
 
+int attach(const RecordArguments& arguments) {
+    const recorder::RecordOptions& options = arguments.options;
+    const std::pair<const char*, bool> ofLaunching[] = {{"a program", !options.command.empty()},
+                                                        {"--allocator", !arguments.allocator.empty()},
+                                                        {"--exec", options.inPlace},
+                                                        {"--best-effort", options.bestEffort},
+                                                        {"--paused", options.paused}};
+    for (const auto& [name, isGiven] : ofLaunching) {
+        if (isGiven)
+            throw Error("--attach", std::string("it does not go with ") + name, "leave one of them out");
+    }
+    const uint64_t pid = parseCount(arguments.attach).value_or(0);
+    if (pid == 0 || pid > INT32_MAX)
+        throw Error("--attach " + arguments.attach, "that is not a process id", "find one with `pgrep NAME`");
+    recorder::InspectOptions inspecting{.keepsSecrets = options.keepSecrets};
+    if (!arguments.maxPause.empty())
+        inspecting.image.maxPause = durationOf("--max-pause", arguments.maxPause);
+    recorder::recordAttached(static_cast<int64_t>(pid), options, inspecting);
+    return kSuccess;
+}
+
 int record(RecordArguments& arguments) {
     recorder::RecordOptions& options = arguments.options;
     options.say = say;
@@ -69,7 +93,8 @@ int record(RecordArguments& arguments) {
         throw Error("--regions " + arguments.regions, "that is not a power of two from 1 to 1024",
                     "write one like 16 or 64");
     }
-    options.maxWait = durationOf("--max-wait", arguments.maxWait);
+    if (!arguments.attach.empty()) options.maxWait = {};
+    if (!arguments.maxWait.empty()) options.maxWait = durationOf("--max-wait", arguments.maxWait);
     if (!arguments.duration.empty()) options.duration = durationOf("--duration", arguments.duration);
     if (!arguments.keep.empty()) {
         options.keep = parseBytes(arguments.keep);
@@ -82,6 +107,10 @@ int record(RecordArguments& arguments) {
         throw Error("--contents", "contents are taken by the pointer scan", "add --scan");
     recorder::FinalScans scans({arguments.contents});
     if (arguments.scan) options.lastLook = &scans;
+    if (!arguments.attach.empty()) return attach(arguments);
+    if (!arguments.maxPause.empty())
+        throw Error("--max-pause", "only a running process is paused", "leave it out, or add --attach PID");
+    options.staticPrograms = recorder::implantedStaticPrograms();
     try {
         options.allocator = recorder::AllocatorChoice::parse(arguments.allocator);
     } catch (const Error& error) {
@@ -99,12 +128,18 @@ void declareRecord(Command& command) {
     recorder::RecordOptions& options = arguments->options;
     options.output = "%n.%t.%p.heapscape";
     command.describe(
-        "Run a program and record every allocation of it and its children",
+        "Record every allocation of a program and its children, from its start or as it runs",
         "heapscape record -o app.heapscape -- ./app --port 8080\n"
+        "heapscape record --attach 4242 --duration 10m\n"
         "heapscape record --exec --best-effort --keep 2G -o '/var/tmp/%n.%t.%p.heapscape' -- ./server");
     command.option("-o,--output", "FILE", options.output,
                    "The trace; %p is the pid, %t the time, %h the host, %n the program's name");
     command.flag("--force", arguments->force, "Replace the file if it exists");
+    command.option("--attach", "PID", arguments->attach,
+                   "Record this running process, in place of a program");
+    command.option(
+        "--max-pause", "TIME", arguments->maxPause,
+        "With --attach, the longest that it may stand still while its heap is taken: 1s unless given");
     command.option("--allocator", "A", arguments->allocator, std::string("Run on ") + kAllocatorHelp);
     command.choice("--stacks", {"sampled", "all", "none"}, arguments->stacks,
                    "Which allocations get a call stack; all get their caller");
@@ -120,13 +155,14 @@ void declareRecord(Command& command) {
                    "Stop recording after this long, such as 10m; the program runs on");
     command.flag("--paused", options.paused, "Record nothing until `heapscape start FILE`");
     command.option("--max-wait", "TIME", arguments->maxWait,
-                   "How long a thread waits for a slow collector before it drops events");
+                   "How long a thread waits for a slow collector before it drops events: 2s unless given, or "
+                   "0s with --attach");
     command.flag("--scan", arguments->scan, "Follow pointers at the end, to tell a leak from a cache");
     command.flag("--contents", arguments->contents,
                  "With --scan, store the first bytes of a few blocks of each kind, which may be secrets");
     command.flag("--keep-secrets", options.keepSecrets,
                  "Store command lines as they are, without masking passwords and tokens");
-    command.program(options.command);
+    command.program(options.command, arguments->attach);
     command.action([arguments]() -> int {
         try {
             return record(*arguments);

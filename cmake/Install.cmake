@@ -7,7 +7,8 @@ include(CMakePackageConfigHelpers)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME base)
 
 install(TARGETS heapscape DESTINATION bin)
-install(TARGETS heapscape-shim heapscape-player hsmalloc-instrumented hsslab-instrumented DESTINATION lib/heapscape)
+install(TARGETS heapscape-shim heapscape-implant heapscape-player hsmalloc-instrumented hsslab-instrumented
+    DESTINATION lib/heapscape)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share)
 install(FILES README.md LICENSE DESTINATION share/doc/heapscape)
 install(DIRECTORY docs DESTINATION share/doc/heapscape PATTERN *.sh EXCLUDE)

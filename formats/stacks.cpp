@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "formats/certain_stack.h"
 #include "formats/languages.h"
 #include "formats/properties.h"
 
@@ -38,7 +39,7 @@ StackSampling::StackSampling(const StreamInfo& stream) {
 
 double StackSampling::probability(Bytes size, uint8_t thinning) const {
     const StackRate rate = rate_.thinnedBy(thinning);
-    if (rate.period == 0) return 1;
+    if (rate.period == 0 || thinning == kCertainStack) return 1;
     const double cost = static_cast<double>(raw(size)) + static_cast<double>(rate.bias);
     return -std::expm1(-std::max(cost, 1.0) / static_cast<double>(rate.period));
 }

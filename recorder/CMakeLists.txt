@@ -21,6 +21,8 @@ target_compile_options(heapscape-shim PRIVATE -fno-builtin-malloc -fno-builtin-r
 target_link_libraries(heapscape-shim PRIVATE heapscape_probe)
 set_target_properties(heapscape-shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${HEAPSCAPE_PRIVATE_DIRECTORY})
 
+add_subdirectory(implant)
+
 # What is outside the observed process sees the headers of what is inside, and links none of its code.
 add_library(heapscape_probe_protocol INTERFACE)
 heapscape_expose(heapscape_probe_protocol INTERFACE recorder/probe)
@@ -33,8 +35,10 @@ target_link_libraries(heapscape_recorder_collector PRIVATE heapscape_analysis_hi
 target_link_libraries(heapscape_recorder_launch PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(heapscape_recorder_attach PRIVATE Zydis::Zydis)
 heapscape_expose(heapscape_recorder_attach PRIVATE recorder/shim)
+heapscape_expose(heapscape_recorder_attach PUBLIC recorder/implant)
 target_link_libraries(heapscape_recorder_inspect PRIVATE heapscape_analysis_sites)
 add_dependencies(heapscape_recorder_launch heapscape-shim)
+add_dependencies(heapscape_recorder_attach heapscape-implant)
 add_library(heapscape_recorder ALIAS heapscape_recorder_attach)
 
 add_subdirectory(replay)

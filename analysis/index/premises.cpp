@@ -58,7 +58,7 @@ uint64_t premisesOf(const TraceReader& reader, const StreamInfo& stream, Groupin
     print.add(stream.pid, stream.pool, stream.allocator, stream.stacks, stream.beginning, stream.fork,
               beginningOf(stream), grouping, releasesOf(reader.properties(), stream), plan.cuts().empty());
     if (const StreamInfo* parent = forkedFrom(reader, stream))
-        print.add(parent->id, std::min(parent->endEvent, stream.fork.end));
+        print.add(parent->id, parent->beginning, std::min(parent->endEvent, stream.fork.end));
 
     const std::vector<SegmentInfo>& all = reader.segments(stream.id);
     for (const SegmentInfo& segment : std::span(all).first(segments)) print.add(segment);

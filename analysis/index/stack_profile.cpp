@@ -1,6 +1,7 @@
 #include "analysis/index/stack_profile.h"
 
 #include "analysis/index/digest.h"
+#include "formats/certain_stack.h"
 
 namespace heapscape::analysis {
 namespace {
@@ -89,7 +90,8 @@ void StackProfiler::add(const LiveBlock& block) {
     const double logSize = roughLog2(block.size);
     ++profile.samples;
     profile.blocks += weightOf(block);
-    profile.mostThinning = std::max<uint64_t>(profile.mostThinning, block.stackThinning);
+    if (block.stackThinning != kCertainStack)
+        profile.mostThinning = std::max<uint64_t>(profile.mostThinning, block.stackThinning);
     ++profile.neverFreed;
     profile.logSizes += logSize;
     profile.logSizeSquares += logSize * logSize;

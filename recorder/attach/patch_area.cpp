@@ -40,6 +40,11 @@ Hook hookFor(const probe::CallShape& shape) {
     return isSimple ? Hook::Allocate : Hook::Any;
 }
 
+Address addressOfHook(const probe::HookAddresses& hooks, const probe::CallShape& shape) {
+    const bool isSpecial = shape.manner == Manner::MayThrow && hooks.throwingHook != 0;
+    return Address{isSpecial ? hooks.throwingHook : hooks.hooks[raw(hookFor(shape))]};
+}
+
 bool onlyLeadsToEntry(const ModuleAllocator& allocator, const EntryPoint& entry) {
     const FunctionCode function{entry.address, entry.bytes};
     return onlyJumps(function) &&
@@ -100,9 +105,8 @@ PatchPlan planPatches(const ModuleAllocator& allocator, const PatchSite& site) {
             if (entry.shape.manner == Manner::KeepsBooks || onlyLeadsToEntry(allocator, entry)) continue;
             throw CannotPatch(fmt::format("{} cannot be patched, because {}", entry.name, cause.what()));
         }
-        const Code jump =
-            detourToHook(Address{site.hooks.hooks[raw(hookFor(entry.shape))]}, inArea(described),
-                         entry.shape.arguments.taken == probe::kMaxArguments);
+        const Code jump = detourToHook(addressOfHook(site.hooks, entry.shape), inArea(described),
+                                       entry.shape.arguments.taken == probe::kMaxArguments);
         const Code& moved = plan.patches.back().trampoline;
         if (jump.size() > kDetourBytes || moved.size() > kSlotBytes - kDetourBytes)
             throw std::logic_error("a trampoline does not fit its slot");
@@ -110,6 +114,12 @@ PatchPlan planPatches(const ModuleAllocator& allocator, const PatchSite& site) {
         std::ranges::copy(moved, &plan.area[trampoline]);
         store(described, probe::PatchedEntry{raw(inArea(trampoline)), raw(site.area), entry.shape});
         if (entry.shape.manner == Manner::Controls) heap.control = raw(inArea(trampoline));
+        const Arguments& at = entry.shape.arguments;
+        if (entry.shape.manner != Manner::Plain || at.unit != 1) continue;
+        if (heap.malloc == 0 && entry.shape.op == Op::Malloc && at.taken == 1)
+            heap.malloc = raw(inArea(trampoline));
+        if (heap.memalign == 0 && entry.shape.op == Op::Aligned && at.taken == 2 && at.alignment == 0)
+            heap.memalign = raw(inArea(trampoline));
     }
     store(0, heap);
     return plan;

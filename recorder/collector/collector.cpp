@@ -6,6 +6,7 @@
 
 #include "formats/properties.h"
 #include "recorder/system/process_exit.h"
+#include "recorder/system/process_folder.h"
 
 namespace heapscape::recorder {
 namespace {
@@ -17,9 +18,21 @@ constexpr Nanoseconds kAncestorMemory = milliseconds(30'000);
 // Of a kind that each process can add to. The rest are counted.
 constexpr size_t kMaxWarnings = 20;
 constexpr const char* kUnreachable =
-    "The recorder cannot reach a program that is static or setuid, is under a seccomp filter or in another "
+    "The recorder cannot reach a program that is setuid, is static and not the first, is under a seccomp "
+    "filter or in another "
     "network namespace, may not read Heapscape's libraries, has no spare descriptors or a file size limit "
     "below 6 MiB, or is given a new environment of more than 2,048 variables.";
+
+std::string membershipOf(int64_t pid) {
+    return Descriptor::reading(fmt::format("/proc/{}/cgroup", pid != 0 ? std::to_string(pid) : "self"))
+        .contents();
+}
+
+// As we know it; the Hello has the number of another namespace, perhaps.
+int64_t parentOfProcess(int64_t pid) {
+    const std::string status = Descriptor::reading(fmt::format("/proc/{}/status", pid)).contents();
+    return std::strtol(statusField(status, "PPid").c_str(), nullptr, 10);
+}
 
 }  // namespace
 
@@ -31,12 +44,12 @@ Collector::Collector(CollectorOptions options, Listener& listener, const probe::
       store_(options_.output, options_.overwrite, options_.keep),
       session_{store_, settings, clock, options_.allocatorLibrary, options_.planner},
       clock_(clock),
-      cgroup_(Descriptor::reading("/proc/self/cgroup").contents(), "/sys/fs/cgroup"),
+      cgroup_(membershipOf(options_.attachedTo), "/sys/fs/cgroup"),
       properties_(describeHost()) {
     session_.onImageDone = [this] { eventfd_write(doneSignal_.get(), 1); };
     session_.holdsExits = options_.lastLook != nullptr;
     if (options_.paused) session_.startStamp = UINT64_MAX;
-    if (!options_.paused) deadline_ = options_.duration;
+    if (!options_.paused && options_.attachedTo == 0) deadline_ = options_.duration;
     properties_[property::kOrigin] = "record";
     properties_[property::kControl] = listener.controlAddress();
     saveProperties();
@@ -114,13 +127,30 @@ void Collector::work(const std::function<std::optional<int>(int64_t pid)>& statu
     }
 }
 
+Nanoseconds Collector::now() {
+    clock_.update();
+    return clock_.now();
+}
+
+void Collector::startDuration() {
+    if (options_.duration) deadline_ = now() + *options_.duration;
+}
+
+std::optional<StreamId> Collector::readyStreamOf(int64_t pid) const {
+    for (const Watched& image : images_) {
+        const ImageRecorder& recorder = *image.recorder;
+        if (recorder.origin().pid == pid && !image.isEnding && recorder.isReady()) return recorder.stream();
+    }
+    return std::nullopt;
+}
+
 void Collector::handle(Message message) {
     if (message.hello.request == probe::Request::Stop) {
         wantsToStop_ = true;
     } else if (message.hello.request == probe::Request::Start) {
         if (session_.startStamp != UINT64_MAX) return;
         session_.startStamp = clock_.update();
-        if (options_.duration) deadline_ = clock_.now() + *options_.duration;
+        startDuration();
         for (const Watched& image : images_) image.recorder->wake();
     } else {
         const int64_t pid = message.pid;
@@ -156,7 +186,12 @@ void Collector::admit(Message message) {
     if (origin.execedFrom == StreamId::None) ++summary_.processes;
     const bool isSpawned =
         summary_.images++ != 0 && message.hello.forkedFrom == 0 && origin.execedFrom == StreamId::None;
-    if (isSpawned) --spawnsUnaccounted_;
+    origin.wasAttachedTo = options_.attachedTo != 0 && message.hello.forkedFrom == 0;
+    if (origin.wasAttachedTo) {
+        origin.execedFrom = readyStreamOf(parentOfProcess(message.pid)).value_or(StreamId::None);
+    } else if (isSpawned) {
+        --spawnsUnaccounted_;
+    }
     Descriptor process(probe::systemCall(SYS_pidfd_open, message.pid, 0));
     auto recorder = std::make_unique<ImageRecorder>(session_, std::move(origin), std::move(message.memory));
     ancestors_[message.hello.image] = {recorder->lineage()};
@@ -201,7 +236,8 @@ std::vector<int64_t> Collector::livePids() const {
     return pids;
 }
 
-RecordSummary Collector::close() {
+void Collector::endStreams() {
+    if (std::exchange(streamsHaveEnded_, true)) return;
     for (Watched& image : images_) takeLastLook(image);
     for (const Watched& image : images_) image.recorder->end(ImageRecorder::End::RecordingOver);
     for (const Watched& image : images_) {
@@ -210,9 +246,18 @@ RecordSummary Collector::close() {
     }
     // Not sooner, or a parent would count its refused child as unrecorded.
     listener_.turnAway();
+}
+
+RecordSummary Collector::close() {
+    endStreams();
     // If the recording ends first, a program may simply not have said Hello yet.
     if (const int64_t missed = std::max<int64_t>(spawnsUnaccounted_, 0) + std::ssize(awaitingExec_);
-        missed > 0 && images_.empty()) {
+        missed > 0 && options_.attachedTo != 0) {
+        warn(fmt::format(
+            "{} of the programs that were started went unrecorded: an attach follows forks, but no "
+            "exec. Attach to those too, or start the service under `heapscape record`.",
+            missed));
+    } else if (missed > 0 && images_.empty()) {
         warn(fmt::format("{} of the programs that were started went unrecorded. {}", missed, kUnreachable));
     }
     if (summary_.images == 0)

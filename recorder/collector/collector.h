@@ -21,6 +21,8 @@ struct CollectorOptions {
     int64_t holdsExitOf = 0;  // a process whose exit must wait until the trace is closed
     LastLook* lastLook = nullptr;
     PatchPlanner planner{};  // without one, no linked-in allocator is recorded
+    // The first of the running processes that are recorded. Each needs RecordingStore::addBeginning().
+    int64_t attachedTo = 0;
 };
 
 struct RecordSummary {
@@ -52,6 +54,14 @@ public:
     std::vector<int64_t> livePids() const;
     bool isIdle() const { return images_.empty(); }
 
+    // For whoever attaches.
+    std::optional<StreamId> readyStreamOf(int64_t pid) const;
+    RecordingStore& store() { return store_; }
+    Nanoseconds now();
+    void startDuration();  // anew
+    void warn(const std::string& sentence);
+    void endStreams();
+
     // Ends every stream and closes the trace. Throws Error if the trace could not be written.
     RecordSummary close();
 
@@ -72,7 +82,6 @@ private:
     void admit(Message message);
     void takeLastLook(Watched& image);
     void retire(const Watched& image);
-    void warn(const std::string& sentence);
     void releaseOnceStored(const Descriptor& memory);
     void saveProperties();
 
@@ -95,6 +104,7 @@ private:
     Nanoseconds nextCgroupReading_;
     std::optional<Nanoseconds> deadline_;
     bool wantsToStop_ = false;
+    bool streamsHaveEnded_ = false;
     std::list<Watched> images_;  // last, since their threads use the rest
 };
 

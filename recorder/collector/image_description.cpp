@@ -88,6 +88,8 @@ StreamInfo describeImage(const probe::Description& description, const probe::Set
         {property::kAllocatorPath, allocatorPath(description, chosenLibrary)},
         {property::kAllocatorVersion, textOf(description.version)},
         {property::kAllocatorSettings, variables},
+        {property::kAllocatorPrefix, textOf(description.prefix)},
+        {property::kLinkedIn, textOf(description.linkedIn)},
         {property::kArenas, textOf(description.arenas)},
         {property::kMaps, textOf(description.maps)},
     };

@@ -104,7 +104,8 @@ Inheritance ImageRecorder::describe() {
     if (!origin_.forkedFrom) stream.parent = origin_.execedFrom;
     // Either way the process holds blocks that the trace never saw made.
     const bool parentUnknown = origin_.hello.forkedFrom != 0 && !origin_.forkedFrom;
-    if (parentUnknown || origin_.hello.stamp < session_.startStamp) stream.beginning = Beginning::MidRun;
+    if (parentUnknown || origin_.wasAttachedTo || origin_.hello.stamp < session_.startStamp)
+        stream.beginning = Beginning::MidRun;
     stream.properties[property::kParentPid] = std::to_string(origin_.hello.parentPid);
     stream.properties[property::kOwnMappings] = "seen";
     if (cpu_set_t cpus; sched_getaffinity(static_cast<pid_t>(origin_.pid), sizeof cpus, &cpus) == 0) {
@@ -118,6 +119,11 @@ void ImageRecorder::record() {
     const auto [stream, inherited, heaps] = describe();
     ImageStreams streams(session_.store, clock_, stream);
     lineage_->describe(stream);
+    if (origin_.wasAttachedTo) {
+        session_.store.awaitBeginning(stream_);
+        streams.heap().add(Note{.time = stream.startTime});
+        streams.heap().flush();
+    }
     LinkedHeaps linked({session_.planner, session_.signs, session_.store, !session_.chosenLibrary.empty()},
                        header, streams, unseen_, *lineage_);
     for (const HeapDescription& heap : heaps) linked.adopt(heap);
@@ -166,6 +172,15 @@ uint64_t ImageRecorder::mergeAndPace(uint64_t stamp, ImageStreams& streams, Merg
     return records;
 }
 
+// Nothing marks the rings of an implant's threads when they all go at once.
+bool ImageRecorder::hasExeced(const Merger& merger) const {
+    const ImageHeader& header = shared_.header();
+    if (header.execsUnderWay == 0) return false;
+    if (header.description.isImplanted == 0) return merger.writersAreGone();
+    const std::string maps = Descriptor::reading(fmt::format("/proc/{}/maps", origin_.pid)).contents();
+    return !maps.empty() && maps.find("/memfd:heapscape ") == std::string::npos;
+}
+
 void ImageRecorder::noteWaiting(Properties& properties) const {
     properties[property::kWaited] = std::to_string(shared_.header().nanosecondsWaited);
 }
@@ -208,7 +223,7 @@ Ending ImageRecorder::follow(ImageStreams& streams, Merger& merger, ResidencySam
         }
         End why = end_;
         // It has exec'ed a program that the probe did not reach, or has not reached yet.
-        if (why == End::NotYet && header.execsUnderWay != 0 && merger.writersAreGone()) why = End::Replaced;
+        if (why == End::NotYet && hasExeced(merger)) why = End::Replaced;
         const bool isLast = why == End::RecordingOver || (!exitSeen && header.exiting != 0);
         exitSeen |= isLast;
         const uint64_t stamp = merger.cutAt(clock_.update());
@@ -227,6 +242,7 @@ Ending ImageRecorder::follow(ImageStreams& streams, Merger& merger, ResidencySam
         }
         const uint64_t merged = mergeAndPace(stamp, streams, merger);
         sampler.afterMerge(stamp);
+        isReady_ = true;
         if (why == End::RecordingOver) return header.exiting != 0 ? Ending::Exited : Ending::Stopped;
         if (isLast && origin_.holdsExit) return Ending::Exited;
 

@@ -31,6 +31,7 @@ struct ImageOrigin {
     StreamId execedFrom = StreamId::None;
     // The process's exit would kill the collector, so it must wait until the trace is closed.
     bool holdsExit = false;
+    bool wasAttachedTo = false;  // then `execedFrom` is its parent's stream, if any
 };
 
 class ImageRecorder {
@@ -48,6 +49,8 @@ public:
     bool isExiting() const { return isExiting_; }
     void releaseExit();
 
+    // It has read what the probe wrote before its thread began.
+    bool isReady() const { return isReady_; }
     bool isDone() const { return done_; }
     void waitUntilDone() const { done_.wait(false); }
     const StreamInfo& result() const { return result_; }                   // once it is done
@@ -63,6 +66,7 @@ private:
     void record();
     Ending follow(ImageStreams& streams, Merger& merger, ResidencySampler& sampler);
     uint64_t mergeAndPace(uint64_t stamp, ImageStreams& streams, Merger& merger);
+    bool hasExeced(const Merger& merger) const;
     void noteWaiting(Properties& properties) const;
     void refreshNames(ImageStreams& streams);
     Ending endingAfter(End why, Properties& properties);
@@ -81,6 +85,7 @@ private:
     StreamInfo result_;
     std::atomic<bool> isExiting_{false};
     uint64_t furtherEvents_ = 0;
+    std::atomic<bool> isReady_{false};
     std::atomic<bool> done_{false};
     std::atomic<bool> dismissed_{false};
     std::thread thread_;

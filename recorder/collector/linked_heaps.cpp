@@ -20,7 +20,8 @@ std::string fileNameOf(const std::string& path) {
     return std::filesystem::path(path).filename();
 }
 
-// jemalloc reads what is built in, and then its variable.
+}  // namespace
+
 std::string withBuiltIn(const Properties& process, const std::string& variable, const std::string& builtIn) {
     std::string lines;
     std::string options = builtIn.find('\n') == std::string::npos ? builtIn : "";
@@ -34,8 +35,6 @@ std::string withBuiltIn(const Properties& process, const std::string& variable, 
     }
     return options.empty() ? lines : fmt::format("{}{}={}\n", lines, variable, options);
 }
-
-}  // namespace
 
 LinkedHeaps::LinkedHeaps(Shared shared, probe::ImageHeader& header, ImageStreams& streams,
                          UnseenWatch& unseen, Lineage& lineage)

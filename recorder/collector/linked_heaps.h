@@ -10,6 +10,9 @@
 
 namespace heapscape::recorder {
 
+// The process's property::kAllocatorSettings as jemalloc reads them: what is built in, and then its variable.
+std::string withBuiltIn(const Properties& process, const std::string& variable, const std::string& builtIn);
+
 class LinkedHeaps {
 public:
     struct Shared {

@@ -113,6 +113,8 @@ void Merger::tidy(Source& source, uint64_t now) {
     noteLoss(source, source.ring.lost());
     if (!std::exchange(source.writerGone, false)) return;
     const ThreadId thread = std::exchange(source.thread, ThreadId::None);
+    // An implant marks a ring only from a thread that lives on.
+    source.saidEnding |= shared_.header().description.isImplanted != 0;
     if (std::exchange(source.saidEnding, false) && thread != ThreadId::None) {
         streams_.endThread(thread, source.ring.stamp());
     } else if (thread != ThreadId::None) {

@@ -71,7 +71,7 @@ void OwnMappings::handle(const Record& record, const Call& call) {
     switch (record.head.kind) {
         case RecordKind::Mapped: {
             const auto kind = static_cast<OwnMappingKind>(record.head.detail);
-            if (kind > OwnMappingKind::Break) throw BrokenRing();
+            if (kind > OwnMappingKind::ThreadStack) throw BrokenRing();
             return map(rangeIn<MappingRecord>(record),
                        {0, kind, call.caller, call.stack, record.textAfter<MappingRecord>()}, call);
         }

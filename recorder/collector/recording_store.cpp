@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "formats/codec/segment_codec.h"
 #include "formats/error.h"
 #include "formats/properties.h"
 #include "recorder/system/host.h"
@@ -61,7 +62,45 @@ void RecordingStore::write(std::function<void(TraceWriter&)> job) {
     writing_.post([this, job = std::move(job)] { job(trace_); });
 }
 
+void RecordingStore::awaitBeginning(StreamId stream) {
+    writing_.post([this, stream] { beginnings_[stream]; });
+}
+
+void RecordingStore::addBeginning(StreamId stream, StreamBeginning given) {
+    writing_.post([this, stream, beginning = std::move(given)]() mutable {
+        LateBeginning& late = beginnings_[stream];
+        late.hasCome = true;
+        if (!late.firstSegment || (window_ && !latest_.contains(stream))) return;
+        late.hasBlocks = !beginning.blocks.empty();
+        late.properties = std::move(beginning.properties);
+        if (late.hasBlocks) {
+            if (beginning.notes.size() > kMaxSegmentEvents) beginning.notes.resize(kMaxSegmentEvents);
+            for (Note& note : beginning.notes) note.time = late.latest.startTime;
+            trace_.replaceBaselineParts(stream, beginning.blocks);
+            trace_.replaceNotes(stream, late.firstSegment->index,
+                                packNotes(beginning.notes, *late.firstSegment));
+        }
+        save(late.latest, {});
+        commit();
+    });
+}
+
+void RecordingStore::amend(StreamInfo& stream, const PackedSegment& segment) {
+    const auto found = beginnings_.find(stream.id);
+    if (found == beginnings_.end()) return;
+    LateBeginning& late = found->second;
+    if (!late.firstSegment && !segment.events.empty()) late.firstSegment = segment.info;
+    late.latest = stream;
+    if (late.hasBlocks) stream.beginning = Beginning::Baseline;
+    for (const auto& [key, value] : late.properties) {
+        if (key != property::kWarnings && !value.empty()) stream.properties[key] = value;
+    }
+    for (const std::string& sentence : property::warnings(late.properties))
+        property::addWarning(stream.properties, sentence);
+}
+
 void RecordingStore::save(StreamInfo stream, const PackedSegment& segment) {
+    amend(stream, segment);
     if (window_) {
         latest_[stream.id] = stream;
         if (const auto start = starts_.find(stream.id); start != starts_.end()) {
@@ -134,7 +173,12 @@ void RecordingStore::name(const std::vector<std::pair<FrameId, Frame>>& frames) 
 }
 
 void RecordingStore::moveWindow(std::optional<double> fraction) {
-    if (!fraction || moving_) return;
+    // None comes for a process that ended before it could be patched.
+    const auto isAwaited = [](const auto& entry) {
+        const StreamInfo& stream = entry.second.latest;
+        return !entry.second.hasCome && (stream.ending == Ending::Open || stream.events() != 0);
+    };
+    if (!fraction || moving_ || std::ranges::any_of(beginnings_, isAwaited)) return;
     moving_ = true;
     moves_.post([this, fraction = *fraction, path = trace_.path(), used = trace_.bytesInUse(),
                  history = window_->history()] {

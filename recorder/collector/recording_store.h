@@ -16,6 +16,13 @@
 
 namespace heapscape::recorder {
 
+// What a process had when it was attached to, which is known only some time later.
+struct StreamBeginning {
+    std::vector<BaselinePart> blocks{};  // none if they are unknown
+    std::vector<Note> notes{};           // of its mappings
+    Properties properties{};
+};
+
 class RecordingStore {
 public:
     RecordingStore(const std::filesystem::path& path, Overwrite overwrite, std::optional<Bytes> keep);
@@ -36,6 +43,9 @@ public:
     // Packs on the pool. Segments are saved in the order in which they came, whichever way that was.
     StreamWriter::Packer packer();
     void write(std::function<void(TraceWriter&)> job);
+    // For a stream that begins mid-run, with a segment that has one Tick alone. No window moves in between.
+    void awaitBeginning(StreamId stream);
+    void addBeginning(StreamId stream, StreamBeginning beginning);
     // Starts a commit, unless the last one is still waiting.
     void commitSoon();
     // Calls `then`, on the writing thread, once a commit holds a stream.
@@ -52,10 +62,19 @@ public:
     std::filesystem::path close(const std::function<void(TraceWriter&)>& lastly = {});
 
 private:
+    struct LateBeginning {
+        std::optional<SegmentInfo> firstSegment{};
+        StreamInfo latest{};
+        bool hasCome = false;
+        bool hasBlocks = false;
+        Properties properties{};
+    };
+
     static size_t mostEncoders();
     void waitUntilIdle();
     // These run on the writing thread.
     void save(StreamInfo stream, const PackedSegment& segment);
+    void amend(StreamInfo& stream, const PackedSegment& segment);
     void commit();
     void announceFirstStream();
     void moveWindow(std::optional<double> fraction);
@@ -78,6 +97,7 @@ private:
     TraceWriter trace_;
     std::map<StreamId, StreamInfo> latest_;
     std::map<StreamId, WindowStart> starts_;
+    std::map<StreamId, LateBeginning> beginnings_;
     std::optional<WindowBudget> window_;
     bool moving_ = false;
     bool hasStream_ = false;

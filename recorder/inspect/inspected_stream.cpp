@@ -1,7 +1,6 @@
 #include "recorder/inspect/inspected_stream.h"
 
 #include "analysis/base/parallel.h"
-#include "formats/store/baseline.h"
 
 namespace heapscape::recorder {
 
@@ -12,10 +11,21 @@ Event NamedHeap::allocationOf(size_t block) const {
             .usable = found.usable(),
             .caller = originOf(block).caller,
             .stack = originOf(block).stack,
-            .arena = found.arena()};
+            .arena = found.arena(),
+            .stackThinning = stackThinning};
 }
 
-void storeBaseline(TraceWriter& trace, StreamId stream, const NamedHeap& heap, Nanoseconds time) {
+Note NamedMemory::note() const {
+    return {.kind = NoteKind::OwnMap,
+            .address = memory.range.begin,
+            .size = memory.range.size(),
+            .value = raw(memory.kind),
+            .text = memory.file,
+            .caller = origin.caller,
+            .stack = origin.stack};
+}
+
+std::vector<BaselinePart> packBaseline(const NamedHeap& heap, Nanoseconds time) {
     constexpr size_t kThreads = 4;  // each holds a part unpacked
     const size_t count = heap.heap.blocks.size();
     std::vector<BaselinePart> parts(baselinePartsFor(count));
@@ -29,7 +39,7 @@ void storeBaseline(TraceWriter& trace, StreamId stream, const NamedHeap& heap, N
             parts[part] = packBaselinePart(part, blocks);
         }
     });
-    trace.replaceBaselineParts(stream, parts);
+    return parts;
 }
 
 void InspectedStream::note(Note note) {
@@ -67,14 +77,7 @@ void InspectedStream::noteMappings(const FoundHeap& heap, const std::vector<Name
         }
     }
     for (const NamedMemory& it : other) {
-        if (has(other_, it)) continue;
-        note({.kind = NoteKind::OwnMap,
-              .address = it.memory.range.begin,
-              .size = it.memory.range.size(),
-              .value = raw(it.memory.kind),
-              .text = it.memory.file,
-              .caller = it.origin.caller,
-              .stack = it.origin.stack});
+        if (!has(other_, it)) note(it.note());
     }
     regions_ = std::move(regions);
 }
@@ -106,7 +109,7 @@ void InspectedStream::add(Nanoseconds time, NamedHeap heap, std::vector<NamedMem
                           std::vector<Note> totals) {
     time_ = time;
     note({.kind = NoteKind::Tick});
-    last_ ? addDifference(heap) : storeBaseline(trace_, info().id, heap, time);
+    last_ ? addDifference(heap) : trace_.replaceBaselineParts(info().id, packBaseline(heap, time));
     noteMappings(heap.heap, other);
     for (Note& total : totals) note(std::move(total));
     pages.info.event = pages.info.endEvent = writer_.nextEvent();

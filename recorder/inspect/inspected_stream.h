@@ -3,6 +3,7 @@
 #pragma once
 
 #include "formats/range_map.h"
+#include "formats/store/baseline.h"
 #include "formats/store/stack_interner.h"
 #include "formats/store/stream_writer.h"
 #include "recorder/inspect/kind_store.h"
@@ -14,6 +15,7 @@ struct NamedHeap {
     FoundHeap heap{};
     std::vector<HolderId> kinds{};  // for each block, a position in `origins`
     std::vector<BlockOrigin> origins{};
+    uint8_t stackThinning = 0;
 
     const BlockOrigin& originOf(size_t block) const { return origins[raw(kinds[block])]; }
     Event allocationOf(size_t block) const;
@@ -22,9 +24,11 @@ struct NamedHeap {
 struct NamedMemory {
     OtherMemory memory;
     BlockOrigin origin;
+
+    Note note() const;
 };
 
-void storeBaseline(TraceWriter& trace, StreamId stream, const NamedHeap& heap, Nanoseconds time);
+std::vector<BaselinePart> packBaseline(const NamedHeap& heap, Nanoseconds time);
 
 class InspectedStream {
 public:

@@ -10,21 +10,6 @@
 namespace heapscape::recorder {
 namespace {
 
-// The environment may have been overwritten, and the program may have called mallopt, so what the walker read
-// counts.
-std::string settingsOf(const ImageFacts& facts, const FoundHeap& heap) {
-    std::vector<std::string> lines = facts.allocatorSettings;
-    for (const auto& [option, value] : heap.options) {
-        const AllocatorSettings settings(heap.allocator, heap.version, lines);
-        if (settings.current(option) == value) continue;
-        const std::string line = settings.assignment(option, value);
-        std::erase_if(
-            lines, [&](const std::string& it) { return it.starts_with(line.substr(0, line.find('=') + 1)); });
-        lines.push_back(line);
-    }
-    return lines.empty() ? "" : joined(lines, "\n") + "\n";
-}
-
 // A program's file may be replaced while it runs.
 std::string programOf(const ImageFacts& facts) {
     return facts.executable.substr(0, facts.executable.rfind(" (deleted)"));
@@ -70,11 +55,40 @@ std::vector<Note> totalsOf(const Inspection& inspection) {
     return notes;
 }
 
+BlockOrigin originNamed(const std::string& name, StackInterner& stacks) {
+    const FrameId frame = frameNamed(name, stacks);
+    return {frame, stacks.stack(StackId::None, frame)};
+}
+
 }  // namespace
 
-BlockOrigin InspectionWriter::originNamed(const std::string& name) {
-    const FrameId frame = frameNamed(name, stacks_);
-    return {frame, stacks_.stack(StackId::None, frame)};
+std::string settingsOf(const ImageFacts& facts, const FoundHeap& heap) {
+    std::vector<std::string> lines = facts.allocatorSettings;
+    for (const auto& [option, value] : heap.options) {
+        const AllocatorSettings settings(heap.allocator, heap.version, lines);
+        if (settings.current(option) == value) continue;
+        const std::string line = settings.assignment(option, value);
+        std::erase_if(
+            lines, [&](const std::string& it) { return it.starts_with(line.substr(0, line.find('=') + 1)); });
+        lines.push_back(line);
+    }
+    return lines.empty() ? "" : joined(lines, "\n") + "\n";
+}
+
+std::vector<NamedMemory> memoryBeside(const FoundHeap& heap, const Inspection& inspection,
+                                      StackInterner& stacks) {
+    std::vector<OtherMemory> other = inspection.other;
+    for (const FoundHeap& beside : inspection.survey.heaps) {
+        if (&beside == &heap) continue;
+        for (const FoundRegion& region : beside.regions)
+            other.push_back(
+                {region.range, OwnMappingKind::OtherHeap, fmt::format("the {} heap", beside.allocator)});
+    }
+    std::ranges::sort(other, {}, [](const OtherMemory& it) { return it.range.begin; });
+    std::vector<NamedMemory> named;
+    named.reserve(other.size());
+    for (const OtherMemory& it : other) named.push_back({it, originNamed(it.title, stacks)});
+    return named;
 }
 
 NamedHeap InspectionWriter::nameBySize(FoundHeap heap) {
@@ -86,7 +100,8 @@ NamedHeap InspectionWriter::nameBySize(FoundHeap heap) {
         if (named.origins[index].caller != FrameId::None) continue;
         const Bytes size = analysis::sizeClassAt(index);
         named.origins[index] = originNamed(raw(size) <= 1024 ? fmt::format("{}-byte block", raw(size))
-                                                             : "block of up to " + formatBytes(size));
+                                                             : "block of up to " + formatBytes(size),
+                                           stacks_);
     }
     return named;
 }
@@ -134,17 +149,7 @@ std::optional<std::string> InspectionWriter::add(Inspection inspection, Nanoseco
     std::vector<FoundHeap> none(1);
     std::vector<FoundHeap>& heaps = inspection.survey.heaps.empty() ? none : inspection.survey.heaps;
     std::vector<std::vector<NamedMemory>> others(heaps.size());
-    for (size_t i = 0; i < heaps.size(); ++i) {
-        std::vector<OtherMemory> other = inspection.other;
-        for (const FoundHeap& beside : heaps) {
-            if (&beside == &heaps[i]) continue;
-            for (const FoundRegion& region : beside.regions)
-                other.push_back(
-                    {region.range, OwnMappingKind::OtherHeap, fmt::format("the {} heap", beside.allocator)});
-        }
-        std::ranges::sort(other, {}, [](const OtherMemory& it) { return it.range.begin; });
-        for (const OtherMemory& it : other) others[i].push_back({it, originNamed(it.title)});
-    }
+    for (size_t i = 0; i < heaps.size(); ++i) others[i] = memoryBeside(heaps[i], inspection, stacks_);
     std::optional<BlockKinds>& kinds = inspection.kinds;
     const std::vector<BlockOrigin> origins =
         kinds ? internKinds(*kinds, stacks_) : std::vector<BlockOrigin>();

@@ -9,6 +9,13 @@
 
 namespace heapscape::recorder {
 
+// For property::kAllocatorSettings. The environment may have been overwritten, and the program may have
+// called mallopt, so what the walker read counts.
+std::string settingsOf(const ImageFacts& facts, const FoundHeap& heap);
+// All that is not this heap of the inspection, its other heaps included.
+std::vector<NamedMemory> memoryBeside(const FoundHeap& heap, const Inspection& inspection,
+                                      StackInterner& stacks);
+
 class InspectionWriter {
 public:
     explicit InspectionWriter(TraceWriter& trace) : trace_(trace) {}
@@ -28,7 +35,6 @@ private:
 
     InspectedStream& streamFor(Process& process, const Inspection& inspection, const FoundHeap& heap,
                                Nanoseconds time);
-    BlockOrigin originNamed(const std::string& name);
     NamedHeap nameBySize(FoundHeap heap);
 
     TraceWriter& trace_;

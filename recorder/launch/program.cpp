@@ -180,12 +180,12 @@ void requireReachable(const fs::path& program) {
     if (std::ranges::any_of(elf.neededLibraries(), isSanitizer))
         throw Error(file, "it is built with a sanitizer, which replaces malloc",
                     "record a build without one");
+}
+
+bool isStaticallyLinked(const fs::path& program) {
+    const ElfFile elf(program);
     // The loader has no interpreter either, and can be run by hand.
-    if (!elf.hasInterpreter() && !fs::canonical(file).filename().string().starts_with("ld-")) {
-        throw Error(file, "it is statically linked, so no recorder can be loaded into it",
-                    "link it dynamically; if it only starts other programs, put `heapscape record` in front "
-                    "of those");
-    }
+    return elf && !elf.hasInterpreter() && !fs::canonical(program).filename().string().starts_with("ld-");
 }
 
 bool lacksMalloc(const fs::path& library) {

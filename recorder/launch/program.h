@@ -22,8 +22,9 @@ public:
 std::filesystem::path findProgram(const std::string& name);
 // The program and, if it is a script, each interpreter that a #! line names in turn.
 std::vector<std::filesystem::path> withInterpreters(const std::filesystem::path& program);
-// Throws Error for a static, set-id or foreign program, or a script whose interpreter is one.
+// Throws Error for a set-id, sanitized or foreign program, or a script whose interpreter is one.
 void requireReachable(const std::filesystem::path& program);
+bool isStaticallyLinked(const std::filesystem::path& program);
 void requireSharedLibrary(const std::filesystem::path& library);
 // True only if its table of symbols can be read, and does not define malloc.
 bool lacksMalloc(const std::filesystem::path& library);

@@ -1,13 +1,11 @@
 #include "recorder/launch/record.h"
 
 #include <fmt/chrono.h>
-#include <malloc.h>
-#include <sys/resource.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <bit>
-#include <random>
 
 #include "formats/properties.h"
 #include "formats/store/trace_reader.h"
@@ -15,6 +13,7 @@
 #include "recorder/collector/collector.h"
 #include "recorder/launch/preload_path.h"
 #include "recorder/launch/program.h"
+#include "recorder/launch/recording.h"
 #include "recorder/launch/supervisor.h"
 
 namespace heapscape::recorder {
@@ -25,7 +24,6 @@ namespace fs = std::filesystem;
 constexpr Nanoseconds kExitWait = milliseconds(100);
 // When process 1 exits the kernel kills the collector too, so its exit waits for the trace to be closed.
 constexpr Nanoseconds kExitWaitOfInit = milliseconds(10'000);
-constexpr Nanoseconds kExitWaitForLastLook = milliseconds(120'000);
 // A detached collector cannot see the program's children, so it waits this long for a last one to turn up.
 constexpr Nanoseconds kGraceForStragglers = milliseconds(300);
 
@@ -58,20 +56,6 @@ void letGoOf(const std::vector<int>& inherited) {
     }
 }
 
-// Each process that is recorded takes a few descriptors and a thread, whose stack and arena would
-// otherwise soon use up a limit on address space.
-void prepareForManyProcesses() {
-    mallopt(M_ARENA_MAX, 1);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 2 << 20);
-    pthread_setattr_default_np(&attributes);
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 // LD_PRELOAD without what an enclosing `record` put there: its probe would report every call a second time.
 std::string inheritedPreload() {
     const char* value = std::getenv("LD_PRELOAD");
@@ -82,11 +66,6 @@ std::string inheritedPreload() {
     return !theirs.empty() && preload.starts_with(theirs)
                ? preload.substr(std::min(preload.size(), theirs.size() + 1))
                : preload;
-}
-
-uint64_t regionSeed() {
-    const char* fixed = std::getenv("HEAPSCAPE_REGION_SEED");
-    return mix(fixed != nullptr ? std::strtoull(fixed, nullptr, 10) : std::random_device()());
 }
 
 // Returns an errno. `recorderSettings` is empty to run the program unrecorded.
@@ -127,7 +106,7 @@ void refuseToReplaceInput(const fs::path& output, const RecordOptions& options, 
 
 class Launch {
 public:
-    explicit Launch(const RecordOptions& options) : options_(options) {}
+    Launch(const RecordOptions& options, bool isStatic) : options_(options), isStatic_(isStatic) {}
 
     int run() {
         int ends[2];
@@ -162,22 +141,16 @@ private:
     }
 
     probe::Settings chooseSettings() const {
-        probe::Settings settings{};
-        settings.stacks = options_.stacks == StackMode::All       ? probe::kAllStacks
-                          : options_.stacks == StackMode::Sampled ? probe::kSampledStacks
-                                                                  : probe::kNoStacks;
-        settings.cycleCounter = kernelTrustsCycleCounter();
-        settings.regions = options_.regions;
-        settings.regionSeed = regionSeed();
-        settings.keepsSecrets = options_.keepSecrets;
-        settings.maxWait = raw(options_.maxWait);
-        settings.exitWait = raw(options_.inPlace && getpid() == 1 ? kExitWaitOfInit : kExitWait);
-        if (options_.lastLook != nullptr) settings.exitWait = raw(kExitWaitForLastLook);
+        probe::Settings settings = settingsFor(options_);
+        settings.exitWait =
+            std::max(settings.exitWait, raw(options_.inPlace && getpid() == 1 ? kExitWaitOfInit : kExitWait));
         return settings;
     }
 
     // Returns only in the launcher's own process, with the status for a program that did not start.
     int becomeProgram(const Descriptor& line) {
+        // Yama lets only an ancestor trace, unless it is told otherwise.
+        if (isStatic_) send(line, prctl(PR_SET_PTRACER, receive(line)));
         const int verdict = receive(line);
         supervisor_.restoreSignals();
         int status = EXIT_FAILURE;
@@ -200,6 +173,10 @@ private:
 
     int becomeCollector(const Descriptor& line, pid_t program) {
         supervisor_.watch(program, !options_.inPlace, options_.follow);
+        if (isStatic_) {
+            send(line, getpid());
+            receive(line);
+        }
         bool records = true;
         try {
             output_ = expandOutputPattern(options_.output, options_.command.front(), program, time(nullptr));
@@ -210,7 +187,11 @@ private:
             options_.say(std::string(error.what()) + "; running the program unrecorded");
             records = false;
         }
-        send(line, records ? kRunRecorded : kRunUnrecorded);
+        if (records && isStatic_) {
+            records = startStatic(line, program);
+        } else {
+            send(line, records ? kRunRecorded : kRunUnrecorded);
+        }
         if (const int cause = receive(line); cause != 0) throw CannotRun(options_.command.front(), cause);
         letGoOf(inherited_);
         try {
@@ -228,10 +209,30 @@ private:
         return supervisor_.waitForProgram();
     }
 
+    // Returns whether it is recorded. The programs that it starts get the preloaded probe as usual.
+    bool startStatic(const Descriptor& line, pid_t program) {
+        probe::Settings settings = settings_;
+        settings.programPid = static_cast<uint64_t>(program);
+        settings.onlyPid = options_.follow ? 0 : settings.programPid;
+        bool hasStarted = false;
+        try {
+            options_.staticPrograms.implant(program, settings, [&] {
+                hasStarted = true;
+                send(line, kRunRecorded);
+            });
+            return true;
+        } catch (const Error& error) {
+            if (!hasStarted && !options_.bestEffort) throw;
+            if (!hasStarted) send(line, kRunUnrecorded);
+            // If its exec has failed, it has said why.
+            if (int cause = 0; recv(line.get(), &cause, sizeof cause, MSG_PEEK | MSG_DONTWAIT) <= 0)
+                options_.say(std::string(error.what()) + "; running the program unrecorded");
+            return false;
+        }
+    }
+
     void collect(pid_t program) {
         prepareForManyProcesses();
-        // Naming frames must not wait for a server; `heapscape symbolize` asks those.
-        unsetenv("DEBUGINFOD_URLS");
         Collector collector({.output = output_,
                              .overwrite = options_.overwrite,
                              .allocatorLibrary = options_.allocator.library,
@@ -244,7 +245,10 @@ private:
                             *listener_, settings_, clock_);
         if (options_.paused) options_.say("paused; to begin, run: heapscape start " + output_.string());
         follow(collector);
-        report(collector.close());
+        const std::vector<int64_t> survivors = collector.livePids();
+        const RecordSummary summary = collector.close();
+        if (isStatic_) options_.staticPrograms.release(survivors, options_.say);
+        reportRecording(options_, output_, summary);
     }
 
     // Runs the collector until the last process of the tree has gone, or it wants to stop.
@@ -280,28 +284,8 @@ private:
         }
     }
 
-    void report(const RecordSummary& summary) const {
-        for (const std::string& warning : summary.warnings) options_.say("warning: " + warning);
-        if (const auto warning =
-                property::aboutWaiting(summary.waited, summary.length, options_.stacks, options_.regions))
-            options_.say("warning: " + *warning);
-        if (summary.lostEvents != 0) {
-            options_.say(fmt::format(
-                "warning: {} events were lost, and the trace marks where; if the collector could "
-                "not keep up, raise --max-wait or take fewer stacks; a thread also loses its events "
-                "if memory is short, or if {} others are alive",
-                formatCount(summary.lostEvents), formatCount(probe::kMaxRings)));
-        }
-        for (const std::string& line : summary.lastLook) options_.say(line);
-        std::error_code ignored;
-        const fs::path& trace = equivalent(output_, summary.trace, ignored) ? output_ : summary.trace;
-        options_.say(fmt::format(
-            "recorded {} event{}{} in {} ({})", formatCount(summary.events), summary.events == 1 ? "" : "s",
-            summary.processes > 1 ? fmt::format(" of {} processes", formatCount(summary.processes)) : "",
-            trace.string(), formatBytes(Bytes{fs::file_size(trace, ignored)})));
-    }
-
     const RecordOptions& options_;
+    const bool isStatic_;
     const std::vector<int> inherited_ = openDescriptors();
     const std::string preload_ = options_.allocator.recordingPreload();
     probe::Settings settings_ = chooseSettings();
@@ -317,7 +301,14 @@ int record(const RecordOptions& options) {
     const fs::path program = findProgram(options.command.front());
     try {
         requireReachable(program);
-        return Launch(options).run();
+        const fs::path file = withInterpreters(program).back();
+        if (!isStaticallyLinked(file)) return Launch(options, false).run();
+        if (!options.allocator.library.empty()) {
+            throw Error(file, "it is statically linked, so its allocator cannot be replaced",
+                        "record it as it is, and try others on the trace with `heapscape diff`");
+        }
+        options.staticPrograms.require(file);
+        return Launch(options, true).run();
     } catch (const CannotRun&) {
         throw;
     } catch (const Error& error) {

@@ -13,8 +13,22 @@
 #include "recorder/collector/last_look.h"
 #include "recorder/collector/patch_planner.h"
 #include "recorder/launch/allocator_choice.h"
+#include "recorder/probe/protocol.h"
 
 namespace heapscape::recorder {
+
+// Nothing can be preloaded into these, so a later layer has to copy a probe in.
+struct StaticPrograms {
+    using Say = std::function<void(const std::string&)>;
+
+    // Throws Error if the file cannot be recorded.
+    void (*require)(const std::string& program) = nullptr;
+    // For a process that execs it once `letGo` is called. Throws Error.
+    void (*implant)(int64_t pid, const probe::Settings& settings,
+                    const std::function<void()>& letGo) = nullptr;
+    // For the processes that outlive the recording.
+    void (*release)(const std::vector<int64_t>& pids, const Say& say) = nullptr;
+};
 
 struct RecordOptions {
     std::vector<std::string> command;
@@ -33,6 +47,7 @@ struct RecordOptions {
     Nanoseconds maxWait = milliseconds(2000);
     LastLook* lastLook = nullptr;
     PatchPlanner planner;  // for allocators that are linked in
+    StaticPrograms staticPrograms;
     // Takes each line that the user should read.
     std::function<void(const std::string&)> say;
 };

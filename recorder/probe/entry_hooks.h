@@ -37,6 +37,8 @@ struct HookHost {
     static void resized(Resizing old, const Allocation& allocation, const CallSite& site) {
         probe::resized(old, allocation, site);
     }
+    // The host need not hear of a block that a sample of regions would pass over at this size.
+    static size_t sizeThatMayCount(size_t size) { return size; }
     static void served(ArenaId arena) { recordServed(arena); }
     static void tuned(NoteKind kind, const JemallocTuning& tuning) {
         note(kind, ArenaId::None, nullptr, tuning.size, tuning.value, tuning.text);
@@ -126,6 +128,27 @@ public:
         return call.returned;
     }
 
+    // Serves a call of operator new or its like by the allocator's malloc, which never throws. Null if the
+    // real function must run after all. Only a host that uses this needs `static void lostCall()`.
+    static void* standIn(const PatchedEntry& entry, uintptr_t first, uintptr_t second, const CallSite& site) {
+        EntryState* const state = Host::state();
+        if (passes(state, entry, site.pc)) return nullptr;
+        const PatchedHeap& heap = heapOf(entry);
+        const Arguments& at = entry.shape.arguments;
+        const BlockRequest request = Invocation{entry.shape, nullptr, {first, second}}.request(heap.pageSize);
+        const bool isAligned = at.alignment != Arguments::kAbsent;
+        const auto plain =
+            reinterpret_cast<void* (*)(size_t, size_t)>(isAligned ? heap.memalign : heap.malloc);
+        if (plain == nullptr || (at.size != 0 && at.count != 0)) {
+            Host::lostCall();
+            return nullptr;
+        }
+        void* const block = within(
+            *state, entry, [&] { return plain(isAligned ? request.alignment : request.size, request.size); });
+        if (block != nullptr) record(describe(*state, entry, request, block), site);
+        return block;
+    }
+
 private:
     static const PatchedHeap& heapOf(const PatchedEntry& entry) {
         return *reinterpret_cast<const PatchedHeap*>(entry.heap);
@@ -151,7 +174,8 @@ private:
 
     [[gnu::always_inline]] static bool mayBeRecorded(const EntryState& state, const PatchedHeap& heap,
                                                      const void* block, size_t size) {
-        return mayBeKept(block, size) || state.hasMapped || heap.kind == AllocatorKind::Glibc;
+        return mayBeKept(block, Host::sizeThatMayCount(size)) || state.hasMapped ||
+               heap.kind == AllocatorKind::Glibc;
     }
 
     // Four classes to each doubling, none finer than the quantum, which the table's third class gives away.

@@ -106,11 +106,6 @@ bool loadSettings() {
     return loaded == Loaded::Yes;
 }
 
-bool isWanted() {
-    return image.settings.onlyPid == 0 ||
-           image.settings.onlyPid == static_cast<uint64_t>(systemCall(SYS_getpid));
-}
-
 const char* settingsEntry() {
     return entry;
 }

@@ -9,8 +9,6 @@ namespace heapscape::probe {
 
 // Fills image.settings on the first call. False if `heapscape record` did not start this process tree.
 bool loadSettings();
-// Whether the settings ask for this process to be recorded.
-bool isWanted();
 
 // "HEAPSCAPE_RECORD=...", as it was at start-up.
 const char* settingsEntry();

@@ -69,9 +69,8 @@ template <typename Fill>
 
 // The same for an allocation, unless it is due for a stack or its caller's module is news.
 template <typename Fill>
-[[gnu::always_inline]] inline bool allocateQuickly(int64_t cost, uintptr_t caller, uint32_t words,
-                                                   Fill&& fill) {
-    Writer& self = writer;
+[[gnu::always_inline]] inline bool allocateQuickly(Writer& self, int64_t cost, uintptr_t caller,
+                                                   uint32_t words, Fill&& fill) {
     const int64_t untilStack = self.untilStack - cost;
     if (untilStack <= 0 || !isKnownCode(caller)) [[unlikely]]
         return false;
@@ -89,8 +88,9 @@ template <typename Fill>
     if (allocation.alignment > 1 || !AllocationWord::fits(size, allocation.usable)) [[unlikely]]
         return false;
     const uint64_t word = AllocationWord::of(allocation.op, allocation.arena, size, allocation.usable);
+    Writer& self = foundOnce(writer);
     return allocateQuickly(
-        static_cast<int64_t>(size + writer.stackBias), caller,
+        self, static_cast<int64_t>(size + self.stackBias), caller,
         AllocationWord::kWords, [&](uint64_t * place) __attribute__((always_inline)) {
             place[0] = word;
             place[1] = reinterpret_cast<uintptr_t>(allocation.block);
@@ -101,8 +101,9 @@ template <typename Fill>
 [[gnu::always_inline]] inline bool releasingQuickly(Op op, const void* block) {
     if (!startsInSample(block)) return !strays.has(addressOf(block));
     const auto address = reinterpret_cast<uintptr_t>(block);
-    return ReleaseWord::fits(address) &&
-           writeQuickly(writer, 1, 1, [&](uint64_t* place) { *place = ReleaseWord::of(op, address); });
+    return ReleaseWord::fits(address) && writeQuickly(foundOnce(writer), 1, 1, [&](uint64_t* place) {
+               *place = ReleaseWord::of(op, address);
+           });
 }
 
 [[gnu::always_inline]] inline void allocated(const Allocation& allocation, const CallSite& site) {
@@ -133,9 +134,9 @@ template <typename Fill>
     const auto fill = [&](uint64_t * place) __attribute__((always_inline)) {
         putAllocation(place, old.block, allocation, site.pc);
     };
-    if (regions.isWhole()
-            ? allocateQuickly(sampleCost(writer, allocation.size), site.pc, allocationWords(old.block), fill)
-            : !old.isKept && !mayBeKept(allocation.block, allocation.size)) [[likely]]
+    if (regions.isWhole() ? allocateQuickly(writer, sampleCost(writer, allocation.size), site.pc,
+                                            allocationWords(old.block), fill)
+                          : !old.isKept && !mayBeKept(allocation.block, allocation.size)) [[likely]]
         return;
     recordResized(old, Allocation(allocation), CallSite(site));
 }

@@ -204,6 +204,11 @@ bool attachImage(Writer& self) {
     return !image.off;
 }
 
+bool isWanted() {
+    return image.settings.onlyPid == 0 ||
+           image.settings.onlyPid == static_cast<uint64_t>(systemCall(SYS_getpid));
+}
+
 void stopRecording() {
     image.off.store(true, std::memory_order_relaxed);
 }

@@ -24,6 +24,8 @@ struct Image {
 
 [[gnu::visibility("hidden")]] extern Image image;
 
+// Whether the settings ask for this process to be recorded.
+bool isWanted();
 // Makes sure that this process has its own shared memory, and joins `self`, which has entered, to it.
 bool attachImage(Writer& self);
 void stopRecording();

@@ -39,6 +39,9 @@ struct PatchedHeap {
     uintptr_t sizeClasses;  // jemalloc's table of them
     uintptr_t control;      // mallctl
     uintptr_t visitBlocks;  // mi_heap_visit_blocks
+    // These two run as if they were not patched.
+    uintptr_t malloc = 0;
+    uintptr_t memalign = 0;
 
     AddressRange hookCode;
     // Frees that come from here are the allocator's own: glibc empties a dying thread's cache through free.
@@ -81,7 +84,8 @@ using HookFunction = void* (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintp
 
 struct HookAddresses {
     uintptr_t hooks[kHookCount];
-    AddressRange code;  // all that the hooks may call the allocator from
+    AddressRange code;           // all that the hooks may call the allocator from
+    uintptr_t throwingHook = 0;  // if set, it takes every entry that may throw
 };
 
 }  // namespace heapscape::probe

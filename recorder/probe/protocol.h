@@ -84,6 +84,8 @@ struct Hello {
 struct Description {
     char allocator[32];
     char version[64];
+    char prefix[32];  // of the allocator's names
+    char linkedIn[2];
     char arenas[16];
     char maps[16];
     char allocatorPath[1024];
@@ -92,6 +94,7 @@ struct Description {
     char extensionNames[32];    // some of those, for a warning
     char executable[4096];
     char settings[4096];
+    uint64_t isImplanted;      // 1 for a probe that was copied in
     uint64_t settingsLeftOut;  // for want of room
     uint64_t commandBytes;     // may exceed the field
     char command[256 << 10];

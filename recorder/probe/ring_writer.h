@@ -48,6 +48,17 @@ struct Writer {
 
 [[gnu::visibility("hidden")]] extern __thread Writer writer;
 
+// For the fast path. In the implant it takes a call to find a thread's variable, which the compiler would
+// repeat.
+template <typename Variable>
+[[gnu::always_inline]] inline Variable& foundOnce(Variable& threadLocal) {
+    Variable* place = &threadLocal;
+#ifdef HEAPSCAPE_IMPLANT
+    asm("" : "+r"(place));
+#endif
+    return *place;
+}
+
 inline bool enter(Writer& self) {
     if (self.busy) return false;
     self.busy = true;

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "recorder/probe/environment.h"
 #include "recorder/probe/redirect.h"
 #include "recorder/shim/forward.h"
 #include "recorder/shim/linked_allocators.h"
@@ -43,7 +44,7 @@ template <size_t... Index>
 void recordAsSecondHeap(const link_map* libc, std::index_sequence<Index...>) {
     const std::optional<probe::HeapNumber> number = takeHeapNumber();
     if (!number) return;
-    glibc::start(*number);
+    glibc::start(*number, glibc::alignsHeaps(probe::startupVariable("GLIBC_TUNABLES")));
     if (!introduce({headOf(probe::RecordKind::LibcHeap, 0, raw(*number)), glibc::knowsArenas()},
                    libc->l_name))
         return;

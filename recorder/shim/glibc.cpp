@@ -1,7 +1,5 @@
 #include "recorder/shim/glibc.h"
 
-#include "recorder/probe/environment.h"
-
 namespace heapscape::shim::glibc {
 
 KnownHeap knownHeaps[kMaxHeaps];
@@ -22,6 +20,9 @@ public:
             if (found == key) return number;
         }
         return kFull;
+    }
+    void clear() {
+        for (size_t number = 0; number < Slots && keys_[number] != 0; ++number) keys_[number] = 0;
     }
 
 private:
@@ -58,9 +59,26 @@ void noteResize(ArenaId arena, uintptr_t oldEnd, uintptr_t newEnd) {
 
 }  // namespace
 
-void start(probe::HeapNumber heap) {
+void forget() {
+    arenas.clear();
+    for (KnownHeap& known : knownHeaps) {
+        if (known.base == 0) continue;
+        known.base = 0;
+        known.size = 0;
+        known.arena = 0;
+    }
+}
+
+void start(probe::HeapNumber heap, bool areAligned, std::span<const uintptr_t> threadHeaps) {
     heapNumber = heap;
-    heapsAreAligned = alignsHeaps(probe::startupVariable("GLIBC_TUNABLES"));
+    heapsAreAligned = areAligned;
+    for (const uintptr_t base : threadHeaps) {
+        const auto* header = reinterpret_cast<const HeapHeader*>(base);
+        KnownHeap* known = knownHeapAt(base);
+        if (known == nullptr) break;
+        known->arena = header->arena << 16 | raw(idOfArena(header->arena));
+        known->size = header->size.load();
+    }
     knownBreak = reinterpret_cast<void*>(probe::systemCall(SYS_brk, 0));
 }
 
@@ -69,7 +87,7 @@ bool knowsArenas() {
 }
 
 void noteBreak() {
-    void* const now = __curbrk;
+    void* const now = *breakPlace;
     if (now == nullptr) return;
     noteResize(ArenaId{0}, reinterpret_cast<uintptr_t>(knownBreak.exchange(now)),
                reinterpret_cast<uintptr_t>(now));

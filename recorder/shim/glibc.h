@@ -4,12 +4,21 @@
 #pragma once
 
 #include <cstring>
+#include <span>
 
 #include "recorder/probe/probe.h"
 
+#ifndef HEAPSCAPE_IMPLANT
 extern "C" void* __curbrk;
+#endif
 
 namespace heapscape::shim::glibc {
+
+#ifdef HEAPSCAPE_IMPLANT
+[[gnu::visibility("hidden")]] extern void* const* breakPlace;
+#else
+constexpr void* const* breakPlace = &__curbrk;
+#endif
 
 // In the word before a block, beside the chunk's size.
 constexpr size_t kOwnMapping = 2;
@@ -46,8 +55,10 @@ constexpr size_t kMaxHeaps = 8192;
 [[gnu::visibility("hidden")]] extern KnownHeap knownHeaps[kMaxHeaps];
 [[gnu::visibility("hidden")]] extern std::atomic<void*> knownBreak;
 
-// Its notes are of that heap.
-void start(probe::HeapNumber heap = {});
+// Its notes are of that heap. `threadHeaps` are those that it has already, and that are not to be noted.
+void start(probe::HeapNumber heap, bool areAligned, std::span<const uintptr_t> threadHeaps = {});
+// Before it starts again, in another recording of the same process.
+void forget();
 bool knowsArenas();
 
 void noteBreak();
@@ -66,7 +77,7 @@ inline size_t usableSize(const void* block) {
 }
 
 inline bool breakHasMoved() {
-    return __curbrk != knownBreak.load(std::memory_order_relaxed);
+    return *breakPlace != knownBreak.load(std::memory_order_relaxed);
 }
 
 inline void watchBreak() {

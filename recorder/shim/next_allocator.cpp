@@ -1,5 +1,6 @@
 #include "recorder/shim/next_allocator.h"
 
+#include "recorder/probe/environment.h"
 #include "recorder/probe/probe.h"
 #include "recorder/shim/allocator_version.h"
 #include "recorder/shim/glibc.h"
@@ -66,7 +67,8 @@ void resolveNextAllocator() {
     const Family family = familyOf(known);
     if (mustWaitForSizes()) next.usableSize.isOwn = false;
     resolveOperators();
-    if (family == Family::Glibc) glibc::start();
+    if (family == Family::Glibc)
+        glibc::start({}, glibc::alignsHeaps(probe::startupVariable("GLIBC_TUNABLES")));
     if (findIn(next.object, "mallctl")) jemalloc::wrapExtensions();
     if (family != Family::Glibc) wrapNativeCalls();
     next.family = family;

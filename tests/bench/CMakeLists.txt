@@ -22,7 +22,7 @@ add_dependencies(heapscape-bench bench-periodic-trim)
 
 add_dependencies(heapscape-bench inspected_programs)
 
-foreach(name big_heap busy_threads stepped_calls)
+foreach(name big_heap busy_threads stepped_calls calls_on_demand)
     add_executable(bench-${name} programs/${name}.c)
     heapscape_strict(bench-${name})
     target_link_libraries(bench-${name} PRIVATE Threads::Threads)

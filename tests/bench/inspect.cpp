@@ -6,35 +6,13 @@
 #include <random>
 
 #include "formats/text.h"
-#include "tests/bench/bench.h"
+#include "tests/bench/big_heap.h"
 #include "tests/support/witness.h"
 
 namespace heapscape::bench {
 namespace {
 
 using namespace testing;
-
-class BigHeap {
-public:
-    BigHeap(const std::string& millions, const Words& environment)
-        : process_({buildPath("tests/bench-big_heap"), millions},
-                   {.environment = environment, .timeoutSeconds = 3600}) {
-        if (!eventually([&] { return process_.outputSoFar() == "ready\n"; }, 300))
-            throw std::runtime_error("the heap was not made");
-    }
-
-    std::string pid() const { return std::to_string(process_.pid()); }
-    // By its own clock, in ms, since the last call.
-    double longestStandstill() const {
-        const size_t before = process_.outputSoFar().size();
-        kill(process_.pid(), SIGUSR1);
-        eventually([&] { return process_.outputSoFar().size() > before; });
-        return std::stod(process_.outputSoFar().substr(before));
-    }
-
-private:
-    Process process_;
-};
 
 std::vector<std::string> costOf(const std::string& name, const BigHeap& heap, double blocks,
                                 const Words& command, int rounds) {

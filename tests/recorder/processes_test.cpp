@@ -97,7 +97,7 @@ TEST_P(LifeCycle, UnreachableTarget) {
         EXPECT_TRUE(contains(refusal.err, cause)) << refusal.err;
         EXPECT_FALSE(fs::exists(path));
     };
-    expectRefusal(program("static"), "statically linked");
+    expectRefusal(program("static_stripped"), "statically linked");
     expectRefusal(buildPath("tests/rings_under_tsan"), "sanitizer");
     fs::copy(program("simple"), scratch / "setuid");
     if (chown((scratch / "setuid").c_str(), 65534, 65534) == 0) {

@@ -5,7 +5,8 @@
 
 namespace heapscape::testing {
 
-// For 3.11 or later, linked statically as Debian's is. The copy exports 3.99 as its version. Throws on failure.
+// For 3.11 or later, linked statically as Debian's is. The copy exports 3.99 as its version. Throws on
+// failure.
 void copyPythonAsUnknownVersion(const std::string& python, const std::string& copy);
 
 }  // namespace heapscape::testing
