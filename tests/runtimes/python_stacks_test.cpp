@@ -159,6 +159,35 @@ for i in range(20):
                     200);
 }
 
+TEST_P(PythonStacks, AgreeInAProcessThatIsAttachedTo) {
+    Process program(command(R"py(
+import threading, time
+def serve(first):
+    while not os.path.exists(sys.argv[1]): time.sleep(0.01), free_of_gil.free(free_of_gil.malloc(1))
+    for i in range(20): spot(holding_gil if i % 2 else free_of_gil, first + i)
+thread = threading.Thread(target=serve, args=(3001000,))
+thread.start()
+open(sys.argv[1] + ".ready", "w").close()
+serve(3002000)
+thread.join()
+if os.fork() == 0: serve(3003000), os._exit(0)
+os.wait()
+)py") + Words{scratch / "go"});
+    ASSERT_TRUE(eventually([&] { return std::filesystem::exists(scratch / "go.ready"); }));
+    Process recorder({buildPath("bin/heapscape"), "record", "-o", trace, "--stacks", "all", "--max-wait",
+                      "10s", "--attach", std::to_string(program.pid())});
+    ASSERT_TRUE(eventually([&] {
+        return heapscape({"sql", trace, "SELECT function FROM stacks WHERE module = '[python]'"})
+                   .out.find("serve") != std::string::npos;
+    }));
+    writeFile(scratch / "go", "");
+    const Outcome ran = program.wait();
+    EXPECT_EQ(ran.status, 0) << ran.err;
+    const Outcome recorded = recorder.wait();
+    ASSERT_EQ(recorded.status, 0) << recorded.err;
+    expectAsPrinted(ran.out, 60);
+}
+
 TEST_P(PythonStacks, StandInTheirPlacesAmongNativeFrames) {
     run(R"py(
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
