@@ -73,7 +73,10 @@ int inspect(InspectArguments& arguments) {
 
     if (const std::optional<uint64_t> pid = parseCount(arguments.target)) {
         if (options.every)
-            say(fmt::format("inspecting every {}; Ctrl+C ends that, and prints the report", arguments.every));
+            say(fmt::format(
+                "inspecting every {}; Ctrl+C ends that, and prints the report. Each inspection restarts the "
+                "time limit of an epoll_wait, so keep this above the longest that the program has",
+                arguments.every));
         recorder::inspectRunning(static_cast<int64_t>(*pid), options);
     } else if (options.every || options.wantsTree) {
         throw Error(arguments.target, "--every and --tree need a running process",

@@ -45,6 +45,12 @@ std::optional<std::string> aboutWaiting(Nanoseconds waited, Nanoseconds run, Sta
            formatDuration(run) + ", so it ran slower than it would have. " + remedy + ".";
 }
 
+std::string programName(const StreamInfo& stream) {
+    std::string path = stream.command.empty() ? "" : stream.command.front();
+    if (path.find(' ') != std::string::npos) path = text(stream.properties, kExecutable).value_or(path);
+    return path.substr(path.rfind('/') + 1);
+}
+
 void addWarning(Properties& properties, std::string_view sentence) {
     const std::string line = printable(sentence);
     if (std::ranges::count(warnings(properties), line) == 0) properties[kWarnings] += line + '\n';

@@ -71,6 +71,8 @@ constexpr const char* kWhyNoBlocks = "why_no_blocks";       // sentences, if onl
 constexpr const char* kCachedBytes = "cached_bytes";        // freed, but in the allocator's caches
 constexpr const char* kMovedThreshold = "moved_threshold";  // glibc's for mmap, if it has raised it by itself
 
+constexpr const char* kByCoreFile = "a core file";
+
 inline bool isInspection(const StreamInfo& stream) {
     return stream.properties.contains(kInspections);
 }
@@ -85,6 +87,10 @@ void setRegionSample(Properties& stream, RegionSample sample);
 // A warning with its remedy, if the program's threads waited for the collector long enough to matter.
 std::optional<std::string> aboutWaiting(Nanoseconds waited, Nanoseconds run, StackMode stacks,
                                         uint64_t regions);
+
+// The file name of its program; empty if unknown. A server that has rewritten its title is known by its
+// executable.
+std::string programName(const StreamInfo& stream);
 
 // Adds a line to kWarnings, unless it is there already.
 void addWarning(Properties& properties, std::string_view sentence);

@@ -1,5 +1,6 @@
 #include "analysis/explain/tree.h"
 
+#include "analysis/explain/trend.h"
 #include "analysis/heap/sample_fit.h"
 #include "formats/error.h"
 #include "formats/properties.h"
@@ -67,6 +68,7 @@ JudgedProcess describe(const Sites& sites, Verdict verdict, const Progress& prog
     JudgedProcess judged{std::move(verdict)};
     const Instant at = judged.verdict.at;
     judged.isDamaged = heap.isDamaged();
+    judged.knowsGrowth = showsTrend(heap, at);
     judged.sample = heap.summary().sample;
     if (!judged.sample.isWhole()) judged.liveMargin = heap.census(at, progress)->liveMargin;
     for (const Finding& finding : judged.verdict.findings) {

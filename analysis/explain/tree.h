@@ -23,6 +23,7 @@ struct JudgedProcess {
     bool isDamaged = false;
     RegionSample sample{};
     Bytes liveMargin{};
+    bool knowsGrowth = true;
 };
 
 struct TreeProcess {

@@ -71,7 +71,7 @@ struct ProcessGauges {
         for (const auto& [key, sum] : distinct) {
             const Gauge::Labels own = with(with(labels, "cause", nameOf(key.first)), "function", key.second);
             add(findings, own, sum.first);
-            growing.samples.push_back({own, sum.second ? 1.0 : 0.0});
+            if (judged.knowsGrowth) growing.samples.push_back({own, sum.second ? 1.0 : 0.0});
         }
     }
 

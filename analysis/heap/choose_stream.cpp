@@ -8,6 +8,7 @@
 #include "analysis/heap/stream_peaks.h"
 #include "analysis/index/archive.h"
 #include "analysis/index/cache.h"
+#include "formats/properties.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -194,7 +195,8 @@ std::string describeStream(const TraceReader& reader, StreamId id) {
         details.push_back(fmt::format("image {}", imageNumber(reader, id)));
     if (!stream.pool.empty()) details.push_back("pool " + printable(stream.pool, kLongestName));
     if (stream.command.empty() && stream.pid != 0) return joined(details, ", ");
-    const std::string program = stream.command.empty() ? reader.path().string() : stream.command.front();
+    const std::string program =
+        stream.command.empty() ? reader.path().string() : property::programName(stream);
     const std::string name = printable(program.substr(program.rfind('/') + 1), kLongestName);
     return details.empty() ? name : fmt::format("{} ({})", name, joined(details, ", "));
 }

@@ -45,8 +45,10 @@ public:
 
     // Whether glibc gave the block a mapping of its own.
     bool isMappedApart(const LiveBlock& block) const {
-        return allocator_ == AllocatorKind::Glibc && block.arena == ArenaId::None &&
-               raw(block.usable()) % 16 == 0;
+        if (allocator_ != AllocatorKind::Glibc || block.arena != ArenaId::None) return false;
+        // It reaches to the mapping's end or, since 2.43, to a word before that.
+        return raw(block.usable()) % 16 == 0 ||
+               (raw(block.usable()) > 2048 && (raw(block.range().end) + 8) % 4096 == 0);
     }
 
     // The slab of a jemalloc block, which follows from its address and size class; else an empty range.
@@ -58,7 +60,7 @@ private:
     // glibc puts one word before a chunk, and two before a chunk that is a mapping of its own.
     Bytes headerOf(const LiveBlock& block) const {
         if (allocator_ != AllocatorKind::Glibc) return {};
-        return Bytes{raw(block.usable()) % 16 == 0 ? 16U : 8U};
+        return Bytes{raw(block.usable()) % 16 == 0 || isMappedApart(block) ? 16U : 8U};
     }
     AddressRange jemallocSlab(const LiveBlock& block) const;
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "formats/error.h"
+#include "formats/properties.h"
 #include "formats/text.h"
 
 namespace heapscape::analysis {
@@ -50,6 +51,8 @@ HolderTree::HolderTree(const Sites& sites, Nanoseconds time)
             {pathTo(id).front(), holder.caller, holder.stack, holder.own.blocks, holder.own.bytes});
     }
     wasExiting_ = isOfRecording_ && sites.heap().stream().ending == Ending::Exited;
+    isOfCore_ =
+        property::text(sites.heap().stream().properties, property::kInspectedBy) == property::kByCoreFile;
     for (std::vector<HolderId>& ids : children_)
         std::ranges::stable_sort(ids, std::greater(), [&](HolderId id) { return (*this)[id].held.bytes; });
 
@@ -112,6 +115,9 @@ std::vector<std::string> HolderTree::doubts() const {
             "The program was exiting, so that includes what only main's variables or a destroyed container "
             "pointed to; stop the recording sooner to scan it while it runs.");
     }
+    if (isOfCore_)
+        sentences.emplace_back(
+            "A core file lacks memory that is marked MADV_DONTDUMP, which may have pointers to them.");
     if (scan_.unreadable != Bytes{}) {
         sentences.push_back(fmt::format("{} of the process could not be read, and may have pointers to them.",
                                         formatBytes(scan_.unreadable)));

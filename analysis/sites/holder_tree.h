@@ -48,6 +48,7 @@ private:
     PointerScan scan_;
     bool isOfRecording_ = true;
     bool wasExiting_ = false;
+    bool isOfCore_ = false;
     HolderId noPointer_ = HolderId::None;
     std::vector<std::vector<HolderId>> children_;  // the roots come last
     std::vector<HeldSite> sites_;

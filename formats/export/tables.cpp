@@ -19,8 +19,7 @@ std::string sampleSuffix(const StreamInfo& stream) {
 }
 
 std::string programName(const StreamInfo& stream) {
-    const std::string path = stream.command.empty() ? "" : stream.command.front();
-    const std::string name = path.substr(path.rfind('/') + 1);
+    const std::string name = property::programName(stream);
     return name.empty() ? "program" : printable(name);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "formats/properties.h"
+#include "formats/text.h"
 #include "recorder/system/process_exit.h"
 #include "recorder/system/process_folder.h"
 
@@ -18,10 +19,9 @@ constexpr Nanoseconds kAncestorMemory = milliseconds(30'000);
 // Of a kind that each process can add to. The rest are counted.
 constexpr size_t kMaxWarnings = 20;
 constexpr const char* kUnreachable =
-    "The recorder cannot reach a program that is setuid, is static and not the first, is under a seccomp "
-    "filter or in another "
-    "network namespace, may not read Heapscape's libraries, has no spare descriptors or a file size limit "
-    "below 6 MiB, or is given a new environment of more than 2,048 variables.";
+    "The recorder cannot reach a program that is setuid, is built on musl, is static and not the first, is "
+    "under a seccomp filter, may not use Unix sockets or read Heapscape's libraries, has entered another "
+    "network namespace without the C library, or is given a new environment of more than 2,048 variables.";
 
 std::string membershipOf(int64_t pid) {
     return Descriptor::reading(fmt::format("/proc/{}/cgroup", pid != 0 ? std::to_string(pid) : "self"))
@@ -116,6 +116,7 @@ void Collector::work(const std::function<std::optional<int>(int64_t pid)>& statu
     wantsToStop_ |= (deadline_ && now >= *deadline_) || store_.failure();
     if (now >= nextCgroupReading_) {
         saveProperties();
+        listener_.leaveEmptyNetworks();
         std::erase_if(ancestors_, [&](const auto& entry) {
             return entry.second.endedAt && now - *entry.second.endedAt > kAncestorMemory;
         });
@@ -152,6 +153,14 @@ void Collector::handle(Message message) {
         session_.startStamp = clock_.update();
         startDuration();
         for (const Watched& image : images_) image.recorder->wake();
+    } else if (message.hello.request == probe::Request::Listen) {
+        listener_.adopt(std::move(message.memory), message.hello.network);
+    } else if (const probe::FailedCall& call = message.hello.failure;
+               message.hello.request == probe::Request::Failure) {
+        if (++processesRefused_ > kMaxWarnings) return;
+        warn(fmt::format("Process {} could not be recorded: the system call {} failed in it ({}).",
+                         message.pid, printable({call.name, strnlen(call.name, sizeof call.name)}),
+                         std::strerror(static_cast<int>(call.error))));
     } else {
         const int64_t pid = message.pid;
         try {
@@ -260,7 +269,7 @@ RecordSummary Collector::close() {
     } else if (missed > 0 && images_.empty()) {
         warn(fmt::format("{} of the programs that were started went unrecorded. {}", missed, kUnreachable));
     }
-    if (summary_.images == 0)
+    if (summary_.images == 0 && processesRefused_ == 0)
         warn(fmt::format("Nothing was recorded: the program ended before the recorder started in it. {}",
                          kUnreachable));
     if (processesRefused_ > kMaxWarnings)

@@ -1,8 +1,11 @@
 #include "recorder/collector/listener.h"
 
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
+#include <set>
 #include <sstream>
 
 #include "formats/error.h"
@@ -19,8 +22,10 @@ constexpr size_t kMaxSilent = 256;
 
 enum class Outcome { Silent, Rejected, Accepted };
 
-Error cannotListen() {
-    return {"the collector's socket", std::strerror(errno), "allow Unix sockets and getrandom here"};
+void requireCall(const char* call, bool succeeded) {
+    if (succeeded) return;
+    throw Error("the collector's socket",
+                fmt::format("the system call {} failed ({})", call, std::strerror(errno)), "allow it here");
 }
 
 Outcome readMessage(const Descriptor& connection, const probe::Settings& settings, Message& message) {
@@ -51,20 +56,57 @@ Outcome readMessage(const Descriptor& connection, const probe::Settings& setting
 }  // namespace
 
 Listener::Listener(probe::Settings& settings) {
-    if (getentropy(&settings.socket, sizeof settings.socket) != 0 ||
-        getentropy(settings.token, sizeof settings.token) != 0)
-        throw cannotListen();
+    requireCall("getrandom", getentropy(&settings.socket, sizeof settings.socket) == 0 &&
+                                 getentropy(settings.token, sizeof settings.token) == 0);
     settings.collectorUser = geteuid();
     settings_ = settings;
     listenOn(Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)));
+
+    // A sandbox that would turn every process away says so now, while nothing has been started.
+    probe::FailedCall failure;
+    probe::handOver(settings, {.request = probe::Request::Failure}, -1, failure);
+    errno = static_cast<int>(failure.error);
+    requireCall(failure.name, !failure);
+    requireCall("accept4", accept());
+    Message message{};
+    requireCall("recvmsg", readMessage(silent_.back(), settings_, message) == Outcome::Accepted);
+    silent_.clear();
 }
 
 void Listener::listenOn(Descriptor socket) {
     const probe::SocketAddress name(settings_.socket);
-    if (!socket || bind(socket.get(), reinterpret_cast<const sockaddr*>(&name.address), name.length) != 0 ||
-        listen(socket.get(), SOMAXCONN) != 0)
-        throw cannotListen();
+    requireCall("socket", static_cast<bool>(socket));
+    requireCall("bind",
+                bind(socket.get(), reinterpret_cast<const sockaddr*>(&name.address), name.length) == 0);
+    requireCall("listen", listen(socket.get(), SOMAXCONN) == 0);
     sockets_.push_back(std::move(socket));
+}
+
+void Listener::adopt(Descriptor socket, uint64_t network) {
+    int isListening = 0;
+    socklen_t size = sizeof isListening;
+    if (getsockopt(socket.get(), SOL_SOCKET, SO_ACCEPTCONN, &isListening, &size) != 0 || isListening == 0 ||
+        fcntl(socket.get(), F_SETFL, O_NONBLOCK) != 0)
+        return;
+    if (network != 0) networks_[socket.get()] = network;
+    sockets_.push_back(std::move(socket));
+}
+
+void Listener::leaveEmptyNetworks() {
+    if (networks_.empty()) return;
+    std::set<uint64_t> inUse;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry("/proc", error); !error && entry != end(entry);
+         entry.increment(error)) {
+        if (struct stat network{}; stat((entry->path() / "ns/net").c_str(), &network) == 0)
+            inUse.insert(network.st_ino);
+    }
+    std::erase_if(sockets_, [&](const Descriptor& socket) {
+        const auto network = networks_.find(socket.get());
+        pollfd waiting{socket.get(), POLLIN, 0};
+        return network != networks_.end() && !inUse.contains(network->second) && poll(&waiting, 1, 0) == 0 &&
+               networks_.erase(socket.get()) != 0;
+    });
 }
 
 std::vector<int> Listener::descriptors() const {

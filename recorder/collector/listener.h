@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <filesystem>
+#include <map>
 #include <vector>
 
 #include "recorder/probe/protocol.h"
@@ -25,6 +26,11 @@ public:
     // Gives the same name to a new Unix socket of another network namespace. Throws Error.
     void listenOn(Descriptor socket);
 
+    // Serves a socket that a process has bound to the name, in the network namespace with that inode.
+    void adopt(Descriptor socket, uint64_t network);
+    // Closes those whose namespace no process is in. They would keep it, and its devices, from going away.
+    void leaveEmptyNetworks();
+
     // What to poll for reading.
     std::vector<int> descriptors() const;
     // Never waits. In order of connection, so a parent comes before its child.
@@ -41,7 +47,8 @@ private:
 
     probe::Settings settings_;
     std::vector<Descriptor> sockets_;
-    std::deque<Descriptor> silent_;  // connected, with nothing sent yet
+    std::map<int, uint64_t> networks_;  // of the adopted among those
+    std::deque<Descriptor> silent_;     // connected, with nothing sent yet
 };
 
 // Sends Start or Stop to the collector that is writing a trace. Throws Error if there is none.

@@ -86,6 +86,10 @@ constinit const Directory implantDirectory{
 
 namespace heapscape::probe {
 
+bool noticesForks() {
+    return false;
+}
+
 bool loadSettings() {
     return true;
 }

@@ -37,6 +37,7 @@ struct FoundRegion {
 struct FoundHeap {
     std::string allocator{};  // as formats/allocators.h names it
     std::string version{};    // empty if unknown
+    std::string prefix{};     // of its names, such as "_rjem_"
     std::string path{};       // of the module that holds the allocator
     // Each of these three is in order of address, and its entries do not overlap.
     std::vector<FoundBlock> blocks{};

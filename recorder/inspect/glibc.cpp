@@ -218,22 +218,29 @@ private:
         };
         const ChunkHeader outer = headerAt(start);
         const uint64_t page = raw(image_.facts().pageSize);
-        const Bytes tail{(page - raw(outer.size()) % page) % page};
-        if ((outer.word & kFlags) != kIsMapped || raw(outer.previousSize) > 1 ||
-            (tail != Bytes{} && tail != kHeader) || outer.size() == Bytes{} || outer.size() > limit - start)
-            return std::nullopt;
-        Run run{{start, start + outer.size() + tail}, start, ArenaId::None};
-        for (uint64_t alignment = 32; alignment < raw(outer.size()); alignment *= 2) {
+        const auto runOf = [&](Address chunk, ChunkHeader header) -> std::optional<Run> {
+            const Bytes tail{(0 - raw(chunk + header.size())) % page};
+            if ((header.word & kFlags) != kIsMapped ||
+                (raw(header.previousSize) & ~uint64_t{1}) != raw(chunk - start) ||
+                (tail != Bytes{} && tail != kHeader) || header.size() <= kHeader || chunk >= limit ||
+                header.size() > limit - chunk)
+                return std::nullopt;
+            return Run{{start, chunk + header.size() + tail},
+                       chunk,
+                       ArenaId::None,
+                       {},
+                       header.size() - kHeader + Bytes{raw(tail) / 2}};
+        };
+        if ((outer.word & kFlags) != kIsMapped || raw(outer.previousSize) > 1) return std::nullopt;
+        // realloc changes only the inner header.
+        for (uint64_t alignment = 32; alignment < raw(std::min(outer.size(), limit - start));
+             alignment *= 2) {
             const Address aligned = alignedUp(start + kHeader, alignment) - kHeader;
             for (const Address chunk : {aligned, aligned + Bytes{alignment == 32 ? alignment : 0}}) {
-                const ChunkHeader inner = headerAt(chunk);
-                if (Bytes{raw(inner.previousSize) & ~uint64_t{1}} == chunk - start &&
-                    inner.word == (raw(outer.size() - (chunk - start)) | kIsMapped))
-                    run.first = chunk;
+                if (const std::optional<Run> run = runOf(chunk, headerAt(chunk))) return run;
             }
         }
-        run.mappedUsable = run.range.end - run.first - kHeader - Bytes{raw(tail) / 2};
-        return run;
+        return runOf(start, outer);
     }
 
     void findMappedChunks() {

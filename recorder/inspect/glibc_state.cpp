@@ -78,11 +78,13 @@ std::optional<Parameters> parametersAt(const ProcessImage& image, MemoryReader& 
     };
     const Address start{before(0)};
     const uint64_t page = raw(image.facts().pageSize);
-    const bool fitsArena = main.isContiguous ? start <= main.top && main.top < start + main.systemMemory &&
-                                                   raw(start + main.systemMemory) % page == 0
-                                             : memory.word(field + Bytes{8}) == 64;
-    if (!fitsArena || image.mappingAt(start) == nullptr || before(16) > before(8) || before(16) % page != 0 ||
-        before(8) % page != 0 || before(8) >> 48 != 0)
+    const bool hasHeap = main.systemMemory != Bytes{};
+    const bool fitsArena = main.isContiguous && hasHeap
+                               ? start <= main.top && main.top < start + main.systemMemory &&
+                                     raw(start + main.systemMemory) % page == 0
+                               : memory.word(field + Bytes{8}) == 64;
+    if (!fitsArena || (hasHeap ? image.mappingAt(start) == nullptr : start != Address{} || before(16) == 0) ||
+        before(16) > before(8) || before(16) % page != 0 || before(8) % page != 0 || before(8) >> 48 != 0)
         return std::nullopt;
     Parameters parameters{start, Bytes{before(16)}};
     constexpr uint64_t kUsualArenaTest = 8;
@@ -116,8 +118,8 @@ std::optional<State> stateIn(const ProcessImage& image, const ImageMapping& data
         state.arenaSize = *place + kArenaEndAt;
     }
     state.variables = {{state.arenas[0].address, state.arenas[0].address + state.arenaSize}};
-    scanner.forEachWord(data.range, [&](Address at, uint64_t value) {
-        if (state.parameters || value == 0 || state.variables[0].contains(at)) return;
+    scanner.forEachWord(data.range, [&](Address at, uint64_t) {
+        if (state.parameters || state.variables[0].contains(at)) return;
         state.parameters = parametersAt(image, memory, at, state.arenas[0]);
         if (state.parameters) state.variables.push_back({at, at + Bytes{8}});
     });

@@ -84,6 +84,12 @@ ImageFacts describeProcess(const ProcessFolder& process) {
     return facts;
 }
 
+// The first may have exited, and then shows no memory.
+int64_t livingThreadOf(const ProcessFolder& process) {
+    const std::vector<int64_t> threads = process.threads();
+    return threads.empty() ? process.pid() : threads.front();
+}
+
 PageWalk walkPages(int64_t pid, ProcessMemory::Detail detail) {
     std::optional<PageWalk> walk = ProcessMemory(pid).walk(detail);
     if (!walk) throw Refusal(fmt::format("process {}", pid), "it has exited", "give a process that runs");
@@ -116,7 +122,7 @@ ImageTaker::ImageTaker(const ProcessFolder& process, const ImageOptions& options
     : process_(process),
       options_(options),
       memory_(openMemory(process)),
-      before_(walkPages(process.pid(), ProcessMemory::Detail::Fresh)),
+      before_(walkPages(livingThreadOf(process), ProcessMemory::Detail::Fresh)),
       outline_(describeProcess(process)) {
     outline_.pages = before_.sample;
     outline_.written = unionOf(before_.sample.resident, before_.sample.swapped);

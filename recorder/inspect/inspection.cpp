@@ -13,7 +13,25 @@ Inspection begunWith(ImageFacts facts, HeapSurvey survey, const InspectOptions& 
     return {std::move(facts), std::move(survey)};
 }
 
+// Ctrl+Z would leave a clone with nobody to watch what it costs. It takes effect afterwards.
+class Unsuspended {
+public:
+    Unsuspended() {
+        sigset_t suspension;
+        sigemptyset(&suspension);
+        sigaddset(&suspension, SIGTSTP);
+        pthread_sigmask(SIG_BLOCK, &suspension, &before_);
+    }
+    ~Unsuspended() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+    Unsuspended(const Unsuspended&) = delete;
+    Unsuspended& operator=(const Unsuspended&) = delete;
+
+private:
+    sigset_t before_{};
+};
+
 Inspection inspectOnce(const ProcessFolder& process, const InspectOptions& options) {
+    const Unsuspended unsuspended;
     ImageTaker taker(process, options.image);
     Inspection inspection;
     try {

@@ -24,6 +24,7 @@ void describeInspected(const Inspection& inspection, const FoundHeap& heap, Prop
         {property::kParentPid, std::to_string(facts.parentPid)},
         {property::kAllocatorPath, heap.path},
         {property::kAllocatorVersion, heap.version},
+        {property::kAllocatorPrefix, heap.prefix},
         {property::kAllocatorSettings, settingsOf(facts, heap)},
         {property::kArenas, hasBlocks ? "seen" : ""},
         {property::kOwnMappings, "seen"},
@@ -65,7 +66,7 @@ BlockOrigin originNamed(const std::string& name, StackInterner& stacks) {
 std::string settingsOf(const ImageFacts& facts, const FoundHeap& heap) {
     std::vector<std::string> lines = facts.allocatorSettings;
     for (const auto& [option, value] : heap.options) {
-        const AllocatorSettings settings(heap.allocator, heap.version, lines);
+        const AllocatorSettings settings(heap.allocator, heap.version, lines, heap.prefix);
         if (settings.current(option) == value) continue;
         const std::string line = settings.assignment(option, value);
         std::erase_if(

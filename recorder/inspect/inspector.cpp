@@ -66,6 +66,7 @@ public:
         Properties properties = describeHost();
         properties[property::kOrigin] = "inspect";
         trace.setProperties(properties);
+        warnOfDescendants(trace);
         CgroupWatch cgroup = cgroupOf(root_);
         InspectionWriter writer(trace);
         for (Nanoseconds due;;) {
@@ -84,6 +85,17 @@ private:
     Nanoseconds now() const {
         const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start_;
         return Nanoseconds{static_cast<uint64_t>(time.count())};
+    }
+
+    // A shell or a master is often all that has the number one knows.
+    void warnOfDescendants(TraceWriter& trace) {
+        std::vector<int64_t> others = options_.wantsTree ? std::vector<int64_t>() : root_.descendants();
+        std::erase(others, getpid());
+        if (others.empty()) return;
+        property::addWarning(
+            warnings_, fmt::format("Its children were not inspected: `--tree` takes in {} more {}.",
+                                   formatCount(others.size()), others.size() == 1 ? "process" : "processes"));
+        trace.setProperties(warnings_);
     }
 
     // False if told to end, or if the process has.
@@ -164,7 +176,7 @@ void inspectCore(const std::string& path, const InspectorOptions& options) {
     std::unique_ptr<ProcessImage> image = openCore(path);
     TraceWriter trace(options.output, options.overwrite);
     Inspection inspection = examine(*image, options.inspection);
-    inspection.method = "a core file";
+    inspection.method = property::kByCoreFile;
     trace.setProperties({{property::kOrigin, "inspect"},
                          {property::kPageSize, std::to_string(raw(image->facts().pageSize))}});
     image.reset();

@@ -40,7 +40,7 @@ Bytes JemallocBuild::classSize(unsigned sizeClass) const {
     return Bytes{uint64_t{4 + above % 4} << (4 + above / 4)};
 }
 
-JemallocBases::JemallocBases(const ProcessImage& image, const LoadedModule& module, StepBudget& budget) {
+JemallocBases::JemallocBases(const ProcessImage& image, const ImageModule& module, StepBudget& budget) {
     MemoryReader variables(image);
     MemoryReader memory(image);
     std::set<uint64_t> tried;

@@ -69,7 +69,7 @@ public:
         Address target;
     };
 
-    JemallocBases(const ProcessImage& image, const LoadedModule& module, StepBudget& budget);
+    JemallocBases(const ProcessImage& image, const ImageModule& module, StepBudget& budget);
 
     // Null if none holds the address.
     const Block* at(Address address) const;

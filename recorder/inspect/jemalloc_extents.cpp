@@ -260,7 +260,7 @@ std::optional<JemallocExtents::Place> JemallocExtents::find(Address address) {
                  extent->firstBlock + Bytes{index * raw(extent->blockSize)}};
 }
 
-std::vector<JemallocExtents> readJemallocExtents(const ProcessImage& image, const LoadedModule& module,
+std::vector<JemallocExtents> readJemallocExtents(const ProcessImage& image, const ImageModule& module,
                                                  const JemallocBases& bases, Disagreements& disagreements,
                                                  StepBudget& budget) {
     std::vector<JemallocExtents> trees;

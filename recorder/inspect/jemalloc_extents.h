@@ -37,7 +37,7 @@ struct JemallocExtents {
 };
 
 // One for each tree in the module: none, or one unless jemalloc was linked in twice. Throws BrokenHeap.
-std::vector<JemallocExtents> readJemallocExtents(const ProcessImage& image, const LoadedModule& module,
+std::vector<JemallocExtents> readJemallocExtents(const ProcessImage& image, const ImageModule& module,
                                                  const JemallocBases& bases, Disagreements& disagreements,
                                                  StepBudget& budget);
 

@@ -15,7 +15,7 @@ constexpr uint64_t kHugePageSlab = 2 << 20;
 constexpr Bytes kFirstArenaReach{256 << 10};
 
 // Like 5.3.0-0-g54eaed1d. A linker drops it from a program that never asks for it.
-std::string jemallocVersion(const ProcessImage& image, const LoadedModule& module) {
+std::string jemallocVersion(const ProcessImage& image, const ImageModule& module) {
     return findConstant(image, module, "5.",
                         [](std::string_view text) {
                             const size_t commit = text.find("-g");
@@ -24,6 +24,16 @@ std::string jemallocVersion(const ProcessImage& image, const LoadedModule& modul
                                    std::ranges::count(text, '.') == 2 && std::ranges::count(text, '-') == 2;
                         })
         .value_or("");
+}
+
+// Even a stripped one has the name of the variable that it reads. These are Rust's and the usual one.
+std::string jemallocPrefix(const ProcessImage& image, const ImageModule& module) {
+    for (const char* prefix : {"_rjem_", "je_"}) {
+        const std::string variable = withPrefix(prefix, "MALLOC_CONF");
+        if (findConstant(image, module, variable, [&](std::string_view text) { return text == variable; }))
+            return prefix;
+    }
+    return "";
 }
 
 // Arena 0 has two decay timers, for dirty and for muzzy pages. Each begins with its milliseconds, then a
@@ -104,9 +114,9 @@ void listJemallocRegions(const ProcessImage& image, const JemallocExtents& exten
 }  // namespace
 
 std::optional<FoundHeap> walkJemalloc(const ProcessImage& image) {
-    const std::vector<LoadedModule> modules = loadedModules(image);
+    const std::vector<ImageModule> modules = loadedModules(image);
     Bytes threadLocals{};
-    for (const LoadedModule& module : modules) threadLocals += module.threadLocals;
+    for (const ImageModule& module : modules) threadLocals += module.threadLocals;
 
     Disagreements disagreements(image);
     StepBudget budget(image);
@@ -115,7 +125,7 @@ std::optional<FoundHeap> walkJemalloc(const ProcessImage& image) {
     size_t mostBlocks = 0;
     uint64_t cacheCount = 0;
     std::optional<Address> withoutTree;
-    for (const LoadedModule& module : modules) {
+    for (const ImageModule& module : modules) {
         const JemallocBases bases(image, module, budget);
         if (bases.blocks().empty()) continue;
         std::vector<JemallocExtents> trees = readJemallocExtents(image, module, bases, disagreements, budget);
@@ -137,6 +147,7 @@ std::optional<FoundHeap> walkJemalloc(const ProcessImage& image) {
             if (heap.blocks.size() - before < mostBlocks) continue;
             mostBlocks = heap.blocks.size() - before;
             if (heap.path != module.path) heap.version = jemallocVersion(image, module);
+            if (heap.path != module.path) heap.prefix = jemallocPrefix(image, module);
             heap.path = module.path;
             heap.options.clear();
             readJemallocOptions(image, extents.firstBase, heap);
@@ -154,8 +165,8 @@ std::optional<FoundHeap> walkJemalloc(const ProcessImage& image) {
                         copies.size(), joined(copies, " and ")));
     }
     if (cacheCount == 0 &&
-        AllocatorSettings(heap.allocator, heap.version, image.facts().allocatorSettings).current("tcache") !=
-            "false") {
+        AllocatorSettings(heap.allocator, heap.version, image.facts().allocatorSettings, heap.prefix)
+                .current("tcache") != "false") {
         heap.warnings.emplace_back(
             "None of jemalloc's thread caches was found. Unless the program has turned them off, the freed "
             "blocks that wait there count as live.");

@@ -120,14 +120,14 @@ bool LiveImage::read(Address address, std::span<std::byte> into) const {
 
 size_t LiveImage::readSome(Address address, std::span<std::byte> into) const {
     const ImageMapping* mapping = mappingAt(address);
-    if (mapping == nullptr || !mapping->readable) return 0;
+    if (mapping == nullptr) return 0;
     const auto until = [&](Address end) { into = into.first(std::min(into.size(), raw(end - address))); };
     until(mapping->range.end);
     const auto run =
         std::ranges::partition_point(facts_.written, [&](AddressRange it) { return it.end <= address; });
     if (run == facts_.written.end() || !run->contains(address)) {
         if (run != facts_.written.end()) until(run->begin);
-        return readUnwritten(*mapping, address, into) ? into.size() : 0;
+        return mapping->readable && readUnwritten(*mapping, address, into) ? into.size() : 0;
     }
     until(run->end);
     if (const std::span<const std::byte> copied = copy_->from(address); !copied.empty()) {

@@ -13,7 +13,7 @@ constexpr Bytes kMostConstantsSearched{512 << 20};
 constexpr size_t kLongestConstant = 100;
 
 // Where the module ends, its zeroed variables included.
-std::optional<Address> readProgramHeaders(MemoryReader& memory, Address base, LoadedModule& module) {
+std::optional<Address> readProgramHeaders(MemoryReader& memory, Address base, ImageModule& module) {
     const std::optional<Elf64_Ehdr> header = memory.get<Elf64_Ehdr>(base);
     if (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
     std::optional<uint64_t> bias;
@@ -32,10 +32,10 @@ std::optional<Address> readProgramHeaders(MemoryReader& memory, Address base, Lo
 
 }  // namespace
 
-std::vector<LoadedModule> loadedModules(const ProcessImage& image) {
+std::vector<ImageModule> loadedModules(const ProcessImage& image) {
     const std::vector<ImageMapping>& all = image.facts().mappings;
     MemoryReader memory(image);
-    std::vector<LoadedModule> modules;
+    std::vector<ImageModule> modules;
     for (auto first = all.begin(), next = first; first != all.end(); first = next) {
         next = std::find_if(first + 1, all.end(),
                             [&](const ImageMapping& it) { return it.hasFile && it.name != first->name; });
@@ -44,7 +44,7 @@ std::vector<LoadedModule> loadedModules(const ProcessImage& image) {
         };
         if (!first->hasFile || std::none_of(first + 1, next, isVariables)) continue;
 
-        LoadedModule module{.path = first->name};
+        ImageModule module{.path = first->name};
         const std::optional<Address> end = readProgramHeaders(memory, first->range.begin, module);
         for (auto it = first; it != next; ++it) {
             // The kernel may have merged the zeroed variables with whatever lies above them.
@@ -66,7 +66,7 @@ std::vector<LoadedModule> loadedModules(const ProcessImage& image) {
     return modules;
 }
 
-std::optional<std::string> findConstant(const ProcessImage& image, const LoadedModule& module,
+std::optional<std::string> findConstant(const ProcessImage& image, const ImageModule& module,
                                         std::string_view start,
                                         const std::function<bool(std::string_view)>& accept) {
     constexpr Bytes kStep{64 << 10};

@@ -8,7 +8,7 @@
 
 namespace heapscape::recorder {
 
-struct LoadedModule {
+struct ImageModule {
     std::string path;
     // Each lies within one mapping, and none belongs to two modules.
     std::vector<AddressRange> variables{};
@@ -17,11 +17,11 @@ struct LoadedModule {
 };
 
 // Only those that have variables. Where the headers cannot be read, it goes by the mappings.
-std::vector<LoadedModule> loadedModules(const ProcessImage& image);
+std::vector<ImageModule> loadedModules(const ProcessImage& image);
 
 // Shows `accept` the text from each occurrence of `start` among the module's constants to the next zero, 100
 // bytes at most, and returns the first that it takes.
-std::optional<std::string> findConstant(const ProcessImage& image, const LoadedModule& module,
+std::optional<std::string> findConstant(const ProcessImage& image, const ImageModule& module,
                                         std::string_view start,
                                         const std::function<bool(std::string_view)>& accept);
 

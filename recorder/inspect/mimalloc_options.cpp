@@ -29,7 +29,7 @@ std::string optionName(MemoryReader& memory, Address at) {
     return name;
 }
 
-std::map<std::string, std::string> readOptionTable(const ProcessImage& image, const LoadedModule& module) {
+std::map<std::string, std::string> readOptionTable(const ProcessImage& image, const ImageModule& module) {
     MemoryReader variables(image);
     MemoryReader memory(image);
     std::map<std::string, std::string> options;
@@ -88,7 +88,7 @@ std::optional<uint32_t> versionNumberIn(const Descriptor& file) {
 
 }  // namespace
 
-void describeMimalloc(const ProcessImage& image, const LoadedModule& module, FoundHeap& heap) {
+void describeMimalloc(const ProcessImage& image, const ImageModule& module, FoundHeap& heap) {
     const std::map<std::string, std::string> all = readOptionTable(image, module);
     for (const AllocatorOption& option : knownAllocator("mimalloc")->options) {
         if (const auto found = all.find(option.name); found != all.end()) heap.options.insert(*found);

@@ -7,6 +7,6 @@
 namespace heapscape::recorder {
 
 // Sets the heap's version and options, as far as they can be told.
-void describeMimalloc(const ProcessImage& image, const LoadedModule& module, FoundHeap& heap);
+void describeMimalloc(const ProcessImage& image, const ImageModule& module, FoundHeap& heap);
 
 }  // namespace heapscape::recorder

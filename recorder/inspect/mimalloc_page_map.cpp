@@ -61,7 +61,7 @@ public:
                   StepBudget& budget)
         : image_(image), found_(found), disagreements_(disagreements), budget_(budget), memory_(image) {}
 
-    void read(const LoadedModule& module) {
+    void read(const ImageModule& module) {
         std::set<Address> aligned;
         for (const AddressRange range : module.variables) {
             memory_.forEachWord(range, [&](Address, uint64_t value) {
@@ -200,10 +200,10 @@ private:
 
 }  // namespace
 
-void readMimallocPageMap(const ProcessImage& image, const std::vector<LoadedModule>& modules,
+void readMimallocPageMap(const ProcessImage& image, const std::vector<ImageModule>& modules,
                          MimallocMemory& found, Disagreements& disagreements, StepBudget& budget) {
     PageMapReader reader(image, found, disagreements, budget);
-    for (const LoadedModule& module : modules) reader.read(module);
+    for (const ImageModule& module : modules) reader.read(module);
 }
 
 }  // namespace heapscape::recorder

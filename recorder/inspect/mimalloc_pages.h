@@ -36,13 +36,13 @@ struct MimallocMemory {
     std::vector<Address> delayed{};     // freed blocks that wait on their heap's list, and so count as used
     std::vector<AddressRange> owned{};  // all its memory, in any order and perhaps overlapping
     std::vector<AddressRange> tables{};
-    const LoadedModule* module = nullptr;
+    const ImageModule* module = nullptr;
 };
 
 // Each adds what it finds, and throws BrokenHeap if that is mimalloc's but cannot be read.
-void readMimallocSegments(const ProcessImage& image, const std::vector<LoadedModule>& modules,
+void readMimallocSegments(const ProcessImage& image, const std::vector<ImageModule>& modules,
                           MimallocMemory& found, Disagreements& disagreements, StepBudget& budget);
-void readMimallocPageMap(const ProcessImage& image, const std::vector<LoadedModule>& modules,
+void readMimallocPageMap(const ProcessImage& image, const std::vector<ImageModule>& modules,
                          MimallocMemory& found, Disagreements& disagreements, StepBudget& budget);
 
 }  // namespace heapscape::recorder

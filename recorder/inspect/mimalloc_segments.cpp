@@ -89,10 +89,10 @@ public:
                   StepBudget& budget)
         : image_(image), found_(found), disagreements_(disagreements), budget_(budget), memory_(image) {}
 
-    void read(const std::vector<LoadedModule>& modules) {
+    void read(const std::vector<ImageModule>& modules) {
         std::vector<FoundSegment> segments;
         forEachAligned(kSegmentBytes, [&](Address at) { findCounts(at, segments); });
-        std::map<uint64_t, const LoadedModule*> owners;
+        std::map<uint64_t, const ImageModule*> owners;
         for (const FoundSegment& segment : segments) owners[segment.secret] = nullptr;
         findOwners(modules, owners);
 
@@ -147,11 +147,10 @@ private:
     }
 
     // Which module has each random number. One that could be an address, or the XOR of two, proves nothing.
-    void findOwners(const std::vector<LoadedModule>& modules,
-                    std::map<uint64_t, const LoadedModule*>& owners) {
+    void findOwners(const std::vector<ImageModule>& modules, std::map<uint64_t, const ImageModule*>& owners) {
         std::erase_if(owners, [](const auto& it) { return it.first >> 47 == 0; });
         if (owners.empty()) return;
-        for (const LoadedModule& module : modules) {
+        for (const ImageModule& module : modules) {
             for (const AddressRange range : module.variables) {
                 memory_.forEachWord(range, [&](Address, uint64_t value) {
                     if (value >> 47 == 0) return;
@@ -161,8 +160,8 @@ private:
         }
     }
 
-    void refuseVersion1(const std::vector<LoadedModule>& modules) {
-        std::map<uint64_t, const LoadedModule*> owners;
+    void refuseVersion1(const std::vector<ImageModule>& modules) {
+        std::map<uint64_t, const ImageModule*> owners;
         forEachAligned(kSegmentBytesOfVersion1, [&](Address begin) {
             for (Address at = begin; at < begin + kLongestSegmentHeader; at += Bytes{8}) {
                 // There the size of the segment and that of its header come before the cookie.
@@ -270,7 +269,7 @@ private:
 
     // Segments are cut from arenas, where the memory of those that are gone waits to be purged. A global
     // leads to each arena's start, its number of segments, and the words of a bitmap for them.
-    void findArenas(const LoadedModule& module) {
+    void findArenas(const ImageModule& module) {
         MemoryReader variables(image_);
         for (const AddressRange range : module.variables) {
             variables.forEachWord(range, [&](Address, uint64_t value) {
@@ -301,7 +300,7 @@ private:
 
 }  // namespace
 
-void readMimallocSegments(const ProcessImage& image, const std::vector<LoadedModule>& modules,
+void readMimallocSegments(const ProcessImage& image, const std::vector<ImageModule>& modules,
                           MimallocMemory& found, Disagreements& disagreements, StepBudget& budget) {
     SegmentReader(image, found, disagreements, budget).read(modules);
 }

@@ -112,7 +112,7 @@ void listMimallocRegions(const ProcessImage& image, MimallocMemory& found, Found
 }  // namespace
 
 std::optional<FoundHeap> walkMimalloc(const ProcessImage& image) {
-    const std::vector<LoadedModule> modules = loadedModules(image);
+    const std::vector<ImageModule> modules = loadedModules(image);
     Disagreements disagreements(image);
     StepBudget budget(image);
     MimallocMemory found;

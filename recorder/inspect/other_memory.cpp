@@ -55,7 +55,11 @@ std::vector<OtherMemory> findOtherMemory(const ImageFacts& facts, const ProcessI
     for (const ImageMapping& mapping : facts.mappings) {
         const ImageMapping& previous = *std::exchange(below, &mapping);
         const bool follows = previous.range.end == mapping.range.begin;
-        if (!mapping.readable || (mapping.isPrivate && !mapping.writable)) continue;
+        const auto written = std::ranges::partition_point(
+            facts.written, [&](AddressRange it) { return it.end <= mapping.range.begin; });
+        const bool holdsData =
+            !mapping.hasFile && written != facts.written.end() && written->overlaps(mapping.range);
+        if (!holdsData && (!mapping.readable || (mapping.isPrivate && !mapping.writable))) continue;
         const auto fileOf = [](const ImageMapping& it) { return it.name.substr(it.name.rfind('/') + 1); };
         inHeaps.cover(mapping.range, [&](AddressRange range, const FoundHeap* const* heap) {
             if (heap != nullptr) {

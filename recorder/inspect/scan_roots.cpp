@@ -57,7 +57,7 @@ public:
     ScanRoots find(std::span<const FoundHeap> heaps) && {
         const ImageFacts& facts = image_.facts();
         for (const ImageMapping& mapping : facts.mappings) {
-            if (!mapping.readable || !mapping.isPrivate) continue;
+            if (!mapping.isPrivate) continue;
             const std::string file =
                 printable(mapping.name.substr(mapping.name.rfind('/') + 1), kLongestRootName);
             land_.assign(mapping.range,

@@ -39,7 +39,8 @@ std::vector<AllocatorSign> allocatorSignsIn(const ProcessImage& image) {
     for (const ImageMapping& mapping : image.facts().mappings) {
         if (!mapping.executable || !mapping.hasFile || !seen.insert(mapping.name).second) continue;
         const size_t before = signs.size();
-        if (fileOf(mapping.name).starts_with("ld-musl")) signs.push_back({"musl", mapping.name, true, false});
+        if ((fileOf(mapping.name).starts_with("ld-musl") || mapping.name.ends_with("-musl/libc.so")))
+            signs.push_back({"musl", mapping.name, true, false});
         for (const KnownAllocator& known : kAllocators) {
             const auto isIt = [&](std::string_view library) {
                 return fileOf(mapping.name).starts_with(library.substr(0, library.find_first_of("._")));

@@ -36,6 +36,12 @@ public:
     explicit operator bool() const { return elf_ != nullptr; }
     const GElf_Ehdr& header() const { return header_; }
     bool hasInterpreter() const { return std::ranges::count(parts_, PT_INTERP, &GElf_Phdr::p_type) != 0; }
+    std::string interpreter() const {
+        const auto part = std::ranges::find(parts_, PT_INTERP, &GElf_Phdr::p_type);
+        const Elf_Data* name =
+            part == parts_.end() ? nullptr : dataAt(part->p_vaddr, part->p_filesz, ELF_T_BYTE);
+        return name == nullptr ? "" : std::string(static_cast<const char*>(name->d_buf), name->d_size);
+    }
 
     std::vector<std::string> neededLibraries() const {
         const auto dynamic = std::ranges::find(parts_, PT_DYNAMIC, &GElf_Phdr::p_type);
@@ -176,6 +182,10 @@ void requireReachable(const fs::path& program) {
     if (!isForThisMachine(elf)) {
         throw Error(file, "it is built for another architecture than Heapscape",
                     "record a 64-bit build for this machine");
+    }
+    if (elf.interpreter().find("ld-musl") != std::string::npos) {
+        throw Error(file, "it is built on musl, as on Alpine, and only programs on glibc can be recorded",
+                    "record a build on glibc; `heapscape inspect PID` gives this one's memory by mapping");
     }
     if (std::ranges::any_of(elf.neededLibraries(), isSanitizer))
         throw Error(file, "it is built with a sanitizer, which replaces malloc",

@@ -6,12 +6,14 @@
 #include <spawn.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdarg>
 
 #include "recorder/probe/environment.h"
 #include "recorder/probe/hand_over.h"
 #include "recorder/probe/image.h"
 #include "recorder/probe/loader.h"
+#include "recorder/probe/musl_programs.h"
 
 namespace heapscape::probe {
 namespace {
@@ -30,6 +32,9 @@ constinit Original<int (*)(int, Strings, Strings)> originalFexecve("fexecve");
 constinit Original<int (*)(int, const char*, Strings, Strings, int)> originalExecveat("execveat");
 constinit Original<Spawn> originalSpawn("posix_spawn");
 constinit Original<Spawn> originalSpawnp("posix_spawnp");
+// From glibc 2.39. They give a descriptor in place of the pid.
+constinit Original<Spawn> originalPidfdSpawn("pidfd_spawn");
+constinit Original<Spawn> originalPidfdSpawnp("pidfd_spawnp");
 
 // Calls start(environment), with our two variables present or, if the program is not to be followed, absent.
 template <typename Start>
@@ -73,9 +78,9 @@ bool recordingHasEnded() {
 }
 
 // Loading the probe must do the new program no harm: no seccomp violation, and no complaint from the
-// loader because the user has changed.
-bool canFollow() {
-    if (image.off || image.sandboxed || recordingHasEnded()) return false;
+// loader because the user has changed, or because it is musl's.
+bool canFollow(ProgramName program) {
+    if (image.off || image.sandboxed || recordingHasEnded() || isBuiltOnMusl(program)) return false;
     const size_t length = std::strcspn(preloadedLibraries(), ":");
     auto* probe = static_cast<char*>(alloca(length + 1));
     *static_cast<char*>(mempcpy(probe, preloadedLibraries(), length)) = 0;
@@ -84,25 +89,36 @@ bool canFollow() {
 
 // The counter stays raised if the program starts. An exec that succeeds never returns, and a spawn returns 0.
 template <typename Start>
-int startCounted(std::atomic<uint32_t>* counter, Strings environment, bool wanted, Start&& start) {
+int startCounted(std::atomic<uint32_t>* counter, ProgramName program, Strings environment, bool wanted,
+                 Start&& start) {
     if (counter != nullptr) counter->fetch_add(1);
-    const int result = withEnvironment(environment, wanted && canFollow(), start);
+    const int result = withEnvironment(environment, wanted && canFollow(program), start);
     if (counter != nullptr && result != 0) counter->fetch_sub(1);
     return result;
 }
 
 template <typename Start>
-int spawnChild(Strings environment, Start&& start) {
+int spawnChild(ProgramName program, Strings environment, Start&& start) {
     if (!loadSettings()) return start(environment);
     const bool wanted = image.settings.onlyPid == 0;
-    return startCounted(wanted && hasImage() ? &image.header->programsSpawned : nullptr, environment, wanted,
-                        start);
+    return startCounted(wanted && hasImage() ? &image.header->programsSpawned : nullptr, program, environment,
+                        wanted, start);
 }
 
 template <typename Start>
-int replaceImage(Strings environment, Start&& start) {
-    return ownsImage() ? startCounted(&image.header->execsUnderWay, environment, true, start)
-                       : spawnChild(environment, start);
+int replaceImage(ProgramName program, Strings environment, Start&& start) {
+    return ownsImage() ? startCounted(&image.header->execsUnderWay, program, environment, true, start)
+                       : spawnChild(program, environment, start);
+}
+
+// A program that looks the function up finds ours even where the C library has none, and must then fall back.
+int spawnWith(Original<Spawn>& original, int* child, ProgramName program,
+              const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* attributes,
+              Strings arguments, Strings environment) {
+    if (original.get() == nullptr) return ENOSYS;
+    return spawnChild(program, environment, [&](Strings chosen) {
+        return original.get()(child, program.path, actions, attributes, arguments, chosen);
+    });
 }
 
 // Gathers the arguments of the execl family, and leaves `rest` after their null.
@@ -126,6 +142,8 @@ int withArguments(const char* first, va_list& rest, Start&& start) {
     originalExecveat.get();
     originalSpawn.get();
     originalSpawnp.get();
+    originalPidfdSpawn.get();
+    originalPidfdSpawnp.get();
 }
 
 }  // namespace
@@ -134,22 +152,22 @@ int withArguments(const char* first, va_list& rest, Start&& start) {
 extern "C" {
 
 int execve(const char* path, Strings arguments, Strings environment) noexcept {
-    return replaceImage(environment,
+    return replaceImage({path}, environment,
                         [&](Strings chosen) { return originalExecve.get()(path, arguments, chosen); });
 }
 
 int execvpe(const char* file, Strings arguments, Strings environment) noexcept {
-    return replaceImage(environment,
+    return replaceImage({file, true}, environment,
                         [&](Strings chosen) { return originalExecvpe.get()(file, arguments, chosen); });
 }
 
 int fexecve(int file, Strings arguments, Strings environment) noexcept {
-    return replaceImage(environment,
+    return replaceImage({"", false, file}, environment,
                         [&](Strings chosen) { return originalFexecve.get()(file, arguments, chosen); });
 }
 
 int execveat(int folder, const char* path, Strings arguments, Strings environment, int flags) noexcept {
-    return replaceImage(environment, [&](Strings chosen) {
+    return replaceImage({path, false, folder}, environment, [&](Strings chosen) {
         return originalExecveat.get()(folder, path, arguments, chosen, flags);
     });
 }
@@ -191,16 +209,23 @@ int execle(const char* path, const char* first, ...) noexcept {
 
 int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
                 const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
-    return spawnChild(environment, [&](Strings chosen) {
-        return originalSpawn.get()(pid, path, actions, attributes, arguments, chosen);
-    });
+    return spawnWith(originalSpawn, pid, {path}, actions, attributes, arguments, environment);
 }
 
 int posix_spawnp(pid_t* pid, const char* file, const posix_spawn_file_actions_t* actions,
                  const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
-    return spawnChild(environment, [&](Strings chosen) {
-        return originalSpawnp.get()(pid, file, actions, attributes, arguments, chosen);
-    });
+    return spawnWith(originalSpawnp, pid, {file, true}, actions, attributes, arguments, environment);
+}
+
+int pidfd_spawn(int* descriptor, const char* path, const posix_spawn_file_actions_t* actions,
+                const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
+    return spawnWith(originalPidfdSpawn, descriptor, {path}, actions, attributes, arguments, environment);
+}
+
+int pidfd_spawnp(int* descriptor, const char* file, const posix_spawn_file_actions_t* actions,
+                 const posix_spawnattr_t* attributes, Strings arguments, Strings environment) {
+    return spawnWith(originalPidfdSpawnp, descriptor, {file, true}, actions, attributes, arguments,
+                     environment);
 }
 
 }  // extern "C"

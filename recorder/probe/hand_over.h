@@ -21,14 +21,16 @@ struct SocketAddress {
 
 // Returns a socket, or a negated errno. Once the collector has gone anyone can take its name, so the
 // listener's user is checked.
-inline long connectToCollector(const Settings& settings) {
+inline long connectToCollector(const Settings& settings, FailedCall& failure) {
     const long socket = systemCall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (socket < 0) return socket;
+    if (failure.check("socket", socket)) return socket;
     const SocketAddress collector(settings.socket);
     ucred peer{};
     socklen_t size = sizeof peer;
     const long connected = systemCall(SYS_connect, socket, &collector.address, collector.length);
-    if (connected == 0 && systemCall(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+    if (!failure.check("connect", connected) &&
+        !failure.check("getsockopt",
+                       systemCall(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size)) &&
         (peer.uid == settings.collectorUser || peer.uid == systemCall(SYS_geteuid))) {
         return socket;
     }
@@ -36,10 +38,13 @@ inline long connectToCollector(const Settings& settings) {
     return connected != 0 ? connected : -ECONNREFUSED;
 }
 
-// Sends `memory` too, unless it is negative.
-inline bool handOver(const Settings& settings, Hello hello, int memory) {
-    const long socket = connectToCollector(settings);
-    if (socket < 0) return false;
+inline long connectToCollector(const Settings& settings) {
+    FailedCall ignored;
+    return connectToCollector(settings, ignored);
+}
+
+// Sends `memory` too, unless it is negative, and closes the connection. Returns a negated errno on failure.
+inline long sendHello(long socket, const Settings& settings, Hello hello, int memory) {
     std::memcpy(hello.token, settings.token, sizeof hello.token);
     iovec contents{&hello, sizeof hello};
     alignas(cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {};
@@ -47,9 +52,19 @@ inline bool handOver(const Settings& settings, Hello hello, int memory) {
     std::memcpy(control, &rights, sizeof rights);
     std::memcpy(control + CMSG_LEN(0), &memory, sizeof memory);
     const msghdr message{nullptr, 0, &contents, 1, control, memory < 0 ? 0 : sizeof control, 0};
-    const bool sent = systemCall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == sizeof hello;
+    const long sent = systemCall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL);
     systemCall(SYS_close, socket);
     return sent;
+}
+
+inline bool handOver(const Settings& settings, const Hello& hello, int memory, FailedCall& failure) {
+    const long socket = connectToCollector(settings, failure);
+    return socket >= 0 && !failure.check("sendmsg", sendHello(socket, settings, hello, memory));
+}
+
+inline bool handOver(const Settings& settings, const Hello& hello, int memory) {
+    FailedCall ignored;
+    return handOver(settings, hello, memory, ignored);
 }
 
 }  // namespace heapscape::probe

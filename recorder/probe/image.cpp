@@ -40,6 +40,9 @@ size_t firstMappingBytes;
 bool startsAfresh = true;  // there is no image that this one could be forked from
 size_t blankBytes;         // at image.header, left by retireImage()
 
+bool forkWipes = true;  // false under gVisor
+FailedCall failure;     // for which attaching was given up
+
 bool failed(long result) {
     return result < 0;
 }
@@ -49,7 +52,9 @@ Unforked* unforkedPage() {
     const size_t size = getauxval(AT_PAGESZ);
     const long address = systemCall(SYS_mmap, kPreferredBase, size, PROT_READ | PROT_WRITE,
                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (failed(address) || failed(systemCall(SYS_madvise, address, size, MADV_WIPEONFORK))) return nullptr;
+    if (failure.check("mmap", address)) return nullptr;
+    forkWipes = !failed(systemCall(SYS_madvise, address, size, MADV_WIPEONFORK));
+    if (!forkWipes && !noticesForks() && failure.check("madvise", -EINVAL)) return nullptr;
     Unforked* none = nullptr;
     if (!unforked.compare_exchange_strong(none, reinterpret_cast<Unforked*>(address)))
         systemCall(SYS_munmap, address, size);
@@ -58,7 +63,7 @@ Unforked* unforkedPage() {
 
 // Growing a memfd past the limit on file size would kill the process with SIGXFSZ.
 uint32_t ringsAllowed() {
-    rlimit limit{};
+    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
     systemCall(SYS_getrlimit, RLIMIT_FSIZE, &limit);
     uint32_t rings = 0;
     while (rings < kLargeRings && slotOffset(rings + 1) <= limit.rlim_cur) ++rings;
@@ -69,8 +74,10 @@ uint32_t ringsAllowed() {
 
 bool mapSharedMemory(long memory) {
     ringLimit = ringsAllowed();
-    if (ringLimit == 0 || failed(systemCall(SYS_ftruncate, memory, slotOffset(ringLimit))) ||
-        failed(systemCall(SYS_fcntl, memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))) {
+    if (failure.check("ftruncate",
+                      ringLimit == 0 ? -EFBIG : systemCall(SYS_ftruncate, memory, slotOffset(ringLimit))) ||
+        failure.check(
+            "fcntl", systemCall(SYS_fcntl, memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))) {
         return false;
     }
     const uintptr_t preferred = kPreferredBase + (generations % 64 + 1) * kPreferredStride;
@@ -79,13 +86,14 @@ bool mapSharedMemory(long memory) {
     const long address =
         systemCall(SYS_mmap, blankBytes != 0 ? reinterpret_cast<uintptr_t>(image.header) : preferred, bytes,
                    PROT_READ | PROT_WRITE, blankBytes != 0 ? MAP_SHARED | MAP_FIXED : MAP_SHARED, memory, 0);
-    if (failed(address)) return false;
+    if (failure.check("mmap", address)) return false;
     systemCall(SYS_madvise, address, bytes, MADV_DONTDUMP);
     mapping = static_cast<uintptr_t>(address);
     firstMappingBytes = mappedBytes = bytes;
     blankBytes = 0;
     image.header = reinterpret_cast<ImageHeader*>(address);
-    return backWithMemory(image.header, image.header->description.command);
+    return !failure.check("madvise",
+                          backWithMemory(image.header, image.header->description.command) ? 0 : -ENOMEM);
 }
 
 // Blank memory takes the parent's place: libc's list of robust mutexes may still lead into it.
@@ -103,7 +111,7 @@ void inheritDescription(Description& own, const Description& theirs) {
 
 bool shareMemory(Hello& hello, const ImageHeader* parent = nullptr) {
     const long memory = systemCall(SYS_memfd_create, "heapscape", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (failed(memory)) return false;
+    if (failure.check("memfd_create", memory)) return false;
     const bool isMapped = mapSharedMemory(memory);
     if (isMapped) {
         if (parent == nullptr) {
@@ -117,7 +125,7 @@ bool shareMemory(Hello& hello, const ImageHeader* parent = nullptr) {
         imageId = hello.stamp;
     hello.image = imageId |= 1;
     hello.parentPid = static_cast<uint64_t>(systemCall(SYS_getppid));
-    const bool sent = isMapped && handOver(image.settings, hello, static_cast<int>(memory));
+    const bool sent = isMapped && handOver(image.settings, hello, static_cast<int>(memory), failure);
     systemCall(SYS_close, memory);
     return sent;
 }
@@ -132,6 +140,18 @@ bool awaitAdmission() {
         if (header.collectorIsDead() || isAbandoned()) return false;
     }
     return true;
+}
+
+// Where the collector cannot be reached either, the program that was asked for has only its standard error.
+void reportFailure() {
+    const FailedCall cause = std::exchange(failure, {});
+    if (!cause || cause.error == ECONNREFUSED || image.sandboxed) return;
+    if (handOver(image.settings, {.request = Request::Failure, .failure = cause}, -1) ||
+        image.settings.programPid != static_cast<uint64_t>(systemCall(SYS_getpid)))
+        return;
+    for (const char* text : {"heapscape: warning: nothing is recorded, because the system call ", cause.name,
+                             " failed in the program; allow it there\n"})
+        systemCall(SYS_write, 2, text, std::strlen(text));
 }
 
 bool attachNewProgram() {
@@ -181,6 +201,7 @@ Ring* ringAt(uint32_t index) {
 bool attachImage(Writer& self) {
     Unforked* page = loadSettings() ? unforkedPage() : nullptr;
     if (page == nullptr) {
+        reportFailure();
         stopRecording();
         return false;
     }
@@ -195,6 +216,7 @@ bool attachImage(Writer& self) {
             announceModules(self);
             self.introducing = false;
         } else {
+            reportFailure();
             stopRecording();
         }
     } else if (!image.off) {
@@ -202,6 +224,12 @@ bool attachImage(Writer& self) {
     }
     page->attaching.unlock();
     return !image.off;
+}
+
+void noticeFork() {
+    Unforked* page = unforked.load();
+    if (!forkWipes && page != nullptr && image.pid != systemCall(SYS_getpid))
+        std::memset(static_cast<void*>(page), 0, sizeof *page);
 }
 
 bool isWanted() {

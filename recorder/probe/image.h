@@ -28,6 +28,11 @@ struct Image {
 bool isWanted();
 // Makes sure that this process has its own shared memory, and joins `self`, which has entered, to it.
 bool attachImage(Writer& self);
+// Call it wherever this may be a new child with memory of its own. It wipes what the kernel could not be told
+// to.
+void noticeFork();
+// Whether this build of the probe sees every way of forking that the C library has, and calls that.
+bool noticesForks();
 void stopRecording();
 // Stops recording, and turns every thread off the fast path too.
 void withdrawImage();

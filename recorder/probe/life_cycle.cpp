@@ -19,6 +19,7 @@ void beforeFork() {
     inProbe([](Writer& self) {
         const uint64_t serial = ++forks;
         self.forkSerial = writeValue(self, RecordKind::Forking, serial) ? serial : 0;
+        self.limit = 0;  // another library's handler may allocate in the child before ours has run
     });
 }
 

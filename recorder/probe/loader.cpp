@@ -80,11 +80,10 @@ Definition findIn(const link_map* object, const char* name) {
     const auto* versions = tableOf<uint16_t>(object, DT_VERSYM);
     Definition found;
     visitChain(object, name, [&](uint32_t index) {
-        const bool matches = symbols[index].st_shndx != SHN_UNDEF &&
-                             std::strcmp(names + symbols[index].st_name, name) == 0 &&
-                             (versions == nullptr || (versions[index] & kHiddenVersion) == 0);
-        if (matches) found = {object, symbols + index};
-        return matches;
+        if (symbols[index].st_shndx == SHN_UNDEF || std::strcmp(names + symbols[index].st_name, name) != 0)
+            return false;
+        found = {object, symbols + index};
+        return versions == nullptr || (versions[index] & kHiddenVersion) == 0;
     });
     return found;
 }

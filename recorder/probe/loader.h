@@ -39,7 +39,8 @@ struct Definition {
     }
 };
 
-// The default version of a symbol that the object itself defines.
+// The default version of a symbol that the object itself defines; else an older one. libc_malloc_debug.so has
+// only those, and the loader binds a program's calls to them.
 Definition findIn(const link_map* object, const char* name);
 // The first definition in load order, from `object` on.
 Definition findFrom(const link_map* object, const char* name);

@@ -18,6 +18,8 @@ constexpr uintptr_t kWord = sizeof(uintptr_t);
 // Protection never changes within this many aligned bytes, whatever the page size.
 constexpr uintptr_t kProtectionGranule = 4096;
 
+constexpr const char* kMuslLoader = "/lib/ld-musl-x86_64.so.1";
+
 // DWARF's register numbers.
 constexpr int kFramePointer = 6;
 constexpr int kStackPointer = 7;
@@ -44,6 +46,10 @@ long systemCall(long number, Arguments... arguments) {
 // What pthread_self() gives: the C library keeps a thread's descriptor where the thread pointer points.
 inline uintptr_t threadIdentity() {
     return reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
+}
+
+constexpr bool isFork(long number) {
+    return number == SYS_fork;
 }
 
 // Read only after every earlier instruction has completed.

@@ -28,10 +28,15 @@ void awaitRuntimes(Writer& self) {
     }
 }
 
+void afterForkInChild() {
+    noticeFork();
+    attachNow();
+}
+
 [[gnu::constructor]] void start() {
     attachNow();
     if (!image.off) inProbe(awaitRuntimes);
-    if (!image.off) pthread_atfork(beforeFork, afterForkInParent, attachNow);
+    if (!image.off) pthread_atfork(beforeFork, afterForkInParent, afterForkInChild);
 }
 
 [[gnu::destructor]] void finish() {
@@ -40,6 +45,10 @@ void awaitRuntimes(Writer& self) {
 }
 
 }  // namespace
+
+bool noticesForks() {
+    return true;
+}
 
 }  // namespace heapscape::probe
 

@@ -63,7 +63,24 @@ inline uint64_t readClock(const Settings& settings) {
 }
 
 // Start and Stop come from `heapscape start` and `heapscape stop`, without memory.
-enum class Request : uint64_t { Attach, Start, Stop };
+// Failure says why a process cannot be recorded. Listen comes with a socket, in place of memory, on which the
+// collector's name is bound in another network namespace.
+enum class Request : uint64_t { Attach, Start, Stop, Failure, Listen };
+
+// A system call that failed. It is false until one has.
+struct FailedCall {
+    char name[16] = {};
+    int64_t error = 0;
+
+    explicit operator bool() const { return error != 0; }
+    // Keeps the first failure, and returns whether this result is one.
+    bool check(const char* call, long result) {
+        if (result >= 0) return false;
+        for (size_t i = 0; error == 0 && i + 1 < sizeof name && call[i] != 0; ++i) name[i] = call[i];
+        if (error == 0) error = -result;
+        return true;
+    }
+};
 
 constexpr uint64_t kUnknownCalls = UINT64_MAX;
 
@@ -78,6 +95,8 @@ struct Hello {
     uint64_t forkSerial = 0;             // 0 if no fork handlers ran
     uint64_t forkCalls = kUnknownCalls;  // how many calls a parent with one thread had made
     uint64_t awaitsAdmission = 0;        // 1 if the sender waits for `admitted`
+    uint64_t network = 0;                // of Listen: the inode of the namespace, or 0 if unknown
+    FailedCall failure{};
 };
 
 // Filled before the Hello is sent. The strings end in a zero unless they fill their field.

@@ -157,6 +157,7 @@ void joinImage(Writer& self) {
 
 bool isRecording(Writer& self) {
     if (image.off.load(std::memory_order_relaxed)) return false;
+    if (self.forkSerial != 0) noticeFork();
     if (!belongsToThisImage(self) && !attachImage(self)) return false;
     const Recording recording = self.header->recording.load(std::memory_order_acquire);
     if (recording == Recording::Off) stopRecording();

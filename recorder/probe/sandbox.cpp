@@ -1,5 +1,6 @@
 #include "recorder/probe/sandbox.h"
 
+#include "recorder/probe/cloning.h"
 #include "recorder/probe/loader.h"
 
 namespace heapscape::probe {
@@ -22,7 +23,11 @@ constinit Original<int (*)(int, long, long, long, long)> originalPrctl("prctl");
 
 long wrappedSyscall(long number, long a, long b, long c, long d, long e, long f) {
     noticeSystemCall(number, a, c);
-    return originalSyscall.get()(number, a, b, c, d, e, f);
+    if (!Passage::isNeededFor(number, a, b)) return originalSyscall.get()(number, a, b, c, d, e, f);
+    const Passage passage(number, a, b);
+    const long result = originalSyscall.get()(number, a, b, c, d, e, f);
+    passage.finish(result);
+    return result;
 }
 
 int wrappedPrctl(int option, long a, long b, long c, long d) {

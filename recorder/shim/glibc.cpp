@@ -102,9 +102,9 @@ void skipBreak(void* from, void* to) {
 
 void noteOwnMapping(NoteKind kind, const void* block) {
     const size_t* chunk = static_cast<const size_t*>(block) - 2;
-    const size_t offset = chunk[0];
+    const size_t offset = offsetInMapping(block);
     probe::note(onHeap(heapNumber, kind), ArenaId::None, reinterpret_cast<const char*>(chunk) - offset,
-                offset + (chunk[1] & ~kFlags));
+                offset + (chunk[1] & ~kFlags) + tailOfMapping(block));
 }
 
 ArenaId threadArenaOf(const void* block) {

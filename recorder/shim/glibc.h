@@ -71,9 +71,24 @@ inline size_t sizeWordOf(const void* block) {
     return static_cast<const size_t*>(block)[-1];
 }
 
+// Of a chunk that has a mapping of its own. Its first word is its place in that; since 2.43, with a flag for
+// huge pages.
+inline size_t offsetInMapping(const void* block) {
+    return static_cast<const size_t*>(block)[-2] & ~kFlags;
+}
+
+// What the mapping has after such a chunk: nothing, or since 2.43 room for a header, of which the block may
+// use half.
+inline size_t tailOfMapping(const void* block) {
+    constexpr size_t kHeader = 2 * sizeof(size_t);
+    return (reinterpret_cast<uintptr_t>(block) + (sizeWordOf(block) & ~kFlags)) & kHeader ? 0 : kHeader;
+}
+
 inline size_t usableSize(const void* block) {
     const size_t word = sizeWordOf(block);
-    return (word & ~kFlags) - ((word & kOwnMapping) != 0 ? 2 : 1) * sizeof(size_t);
+    if ((word & kOwnMapping) != 0) [[unlikely]]
+        return (word & ~kFlags) - 2 * sizeof(size_t) + tailOfMapping(block) / 2;
+    return (word & ~kFlags) - sizeof(size_t);
 }
 
 inline bool breakHasMoved() {

@@ -17,6 +17,9 @@ namespace {
 constexpr Bytes kStackNeeded{40 << 10};
 constexpr std::chrono::seconds kLongestCall{60};
 
+constexpr long kCloseRange = 436;  // on every processor
+constexpr uint64_t kUnshareFirst = 2;
+
 constexpr const char* kNoRemedy = "it can still be inspected by copying";
 
 bool holdsCode(const Descriptor& memory, Address address, std::string_view code) {
@@ -69,6 +72,18 @@ int riskOfBorrowing(const StoppedThread& thread) {
                    *call == SYS_rt_sigsuspend
                ? 2
                : 0;
+}
+
+// In a new child, which is then stopped again.
+void runOneCall(int64_t child, const Registers& calling) {
+    const Deadline deadline = std::chrono::steady_clock::now() + kLongestCall;
+    if (!awaitStop(child, deadline) || !calling.applyTo(child)) return;
+    for (int callStops = 0; callStops < 2;) {
+        ptrace(PTRACE_SYSCALL, static_cast<pid_t>(child), 0, 0);
+        const std::optional<TraceeStop> stop = awaitStop(child, deadline);
+        if (!stop || stop->kind == TraceeStop::Kind::Gone) return;
+        callStops += stop->kind == TraceeStop::Kind::SystemCall ? 1 : 0;
+    }
 }
 
 SystemCall waitingFor(int64_t child) {
@@ -250,7 +265,14 @@ Injection::Clone Injection::clone() {
         throw CannotInject(stopped_.process().subject(), "its stack cannot be written", kNoRemedy);
     // With the descriptors shared, a socket that the process closes is really closed.
     const SystemCall cloning{SYS_clone, {CLONE_FILES, raw(frame.begin)}, "clone"};
-    for (const SystemCall& needed : {cloning, exiting, waitingFor(1)}) require(needed);
+    // But a table that stayed shared would keep its locks and ports after it has ended, and lose its locks at
+    // an exec.
+    const SystemCall dropping{kCloseRange, {0, UINT32_MAX, kUnshareFirst}, "close_range"};
+    if (syscall(kCloseRange, UINT32_MAX, UINT32_MAX, 0) != 0)
+        throw CannotInject(stopped_.process().subject(),
+                           "a clone could not drop its files without close_range, from Linux 5.9", kNoRemedy);
+    for (const SystemCall& needed : {cloning, dropping, exiting, waitingFor(1)}) require(needed);
+    leaving.prepare(dropping, code_.callAndReturn, frame.begin);
 
     return stopped_.tracer()->run([&] {
         const auto id = static_cast<pid_t>(thread_.id);
@@ -264,6 +286,7 @@ Injection::Clone Injection::clone() {
                 fmt::format("it could not be cloned ({})", std::strerror(static_cast<int>(-result))),
                 kNoRemedy);
         }
+        runOneCall(*child, leaving);
         return Clone{*child, result};
     });
 }

@@ -54,7 +54,7 @@ public:
         int64_t pid;       // as we see it
         int64_t innerPid;  // as its parent does
     };
-    // A child with a copy of the memory and no files of its own, which the tracer holds stopped. Should it
+    // A child with a copy of the memory and no descriptors, which the tracer holds stopped. Should it
     // ever run, it exits at once. Its end sends no signal, and only reap() collects it. Throws CannotInject.
     Clone clone();
     bool reap(const Clone& clone);

@@ -156,6 +156,36 @@ TEST(InspectCommand, HasWhatACloneWouldLack) {
     EXPECT_EQ(inspected(Staged("uninherited").pid(), {"--method", "clone"})["live_blocks"], 100'000);
 }
 
+TEST(InspectCommand, FindsAlignedBlocksThatReallocHasRemapped) {
+    const Report report = inspected(Staged("realigned").pid());
+    EXPECT_NEAR(report["live_bytes"], 36 * kMebibyte + 300'000, 20'000);
+    EXPECT_EQ(report["warnings"], Report::array());
+}
+
+TEST(InspectCommand, ProtectedMemoryIsListedAndSearchedForPointers) {
+    const Report report = inspected(Staged("protected").pid());
+    EXPECT_EQ(report["unreachable"]["blocks"], 0);
+    EXPECT_NEAR(report["mapping_sites"][0]["resident_bytes"], 100 * kMebibyte, kMebibyte);
+}
+
+TEST(InspectCommand, LostBlocksThatTakeNoPagesAreNoFinding) {
+    const Report report = inspected(Staged("untouched").pid());
+    EXPECT_GT(report["unreachable"]["bytes"], 50 * kMebibyte);
+    EXPECT_EQ(report["verdict"], "healthy") << report["explanation"];
+}
+
+TEST(InspectCommand, TheFirstThreadMayHaveExited) {
+    const Staged staged("headless");
+    ASSERT_TRUE(
+        eventually([&] { return recorder::ProcessFolder(std::stoi(staged.pid())).threads().size() == 1; }));
+    for (const char* method : {"clone", "copy"})
+        EXPECT_GE(inspected(staged.pid(), {"--method", method})["live_blocks"], 100'000) << method;
+}
+
+TEST(InspectCommand, ChildrenThatWereLeftOutAreMentioned) {
+    EXPECT_THAT(inspected(Staged("workers").pid())["warnings"].dump(), HasSubstr("2 more processes"));
+}
+
 void expectOnlyMappings(const Report& report, const Staged& staged, const std::string& why) {
     EXPECT_THAT(report["inspection"]["why_no_blocks"].get<std::string>(), HasSubstr(why));
     for (const char* key :

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "recorder/inspect/image_taker.h"
 #include "recorder/system/access.h"
 #include "recorder/system/host.h"
 #include "recorder/system/seccomp.h"
@@ -104,6 +105,15 @@ TEST(Seccomp, FiltersJudgeArgumentsAndAllMustAgree) {
     EXPECT_TRUE(SeccompFilters({onlyLowFlags}).allow({SYS_clone, {0x400}}, {}));
     EXPECT_FALSE(SeccompFilters({onlyLowFlags}).allow({SYS_clone, {0x10000400}}, {}));
     EXPECT_FALSE(SeccompFilters({onlyLowFlags, notifying}).allow({SYS_clone, {0x400}}, {}));
+}
+
+TEST(Clone, KeepsNoneOfTheDescriptors) {
+    const Witness witness;
+    const ProcessFolder process(std::stoi(witness.pid()));
+    ImageTaker taker(process, {ImageMethod::Clone, milliseconds(30'000)});
+    const std::unique_ptr<ProcessImage> image = taker.take();
+    EXPECT_TRUE(std::filesystem::is_empty("/proc/" + std::to_string(process.descendants().at(0)) + "/fd"));
+    EXPECT_FALSE(std::filesystem::is_empty("/proc/" + witness.pid() + "/fd"));
 }
 
 TEST(Suspended, AProcessStaysSo) {

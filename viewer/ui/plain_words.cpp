@@ -41,6 +41,7 @@ constexpr std::pair<const char*, const char*> kPhrases[] = {
     {"with `?--regions (\\d+)`?", "in one region of \\1"},
     {"without `?--regions`?", "in full"},
     {"with `?--regions`?", "a sample of the regions"},
+    {"`heapscape inspect --every 10m` makes them", "the command line can make them at intervals"},
     {"and --max-pause is", "and the limit is"},
     {"`--max-pause (\\w+)` would do", "On the command line, a limit of \\1 would do"},
     {"`--contents` shows", "An inspection with contents shows"},

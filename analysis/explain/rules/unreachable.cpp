@@ -5,6 +5,7 @@
 #include "analysis/explain/rules/rules.h"
 #include "analysis/explain/shutdown.h"
 #include "analysis/sites/holder_tree.h"
+#include "analysis/sites/resident_sites.h"
 #include "formats/error.h"
 #include "formats/text.h"
 
@@ -45,6 +46,15 @@ Bytes tellLeakFromCache(const Facts& facts, const HolderTree& holders, Finding& 
         return held->bytes;
     }
     const std::string holder = holders.describe(std::span(&held->root, 1));
+    if (const HolderNode& root = holders[held->root]; root.exclusive < fraction(root.held.bytes, 2)) {
+        growth.explanation +=
+            fmt::format(" {} of that can be reached from several variables, of which {} is only the nearest.",
+                        amount, holder);
+        growth.remedy =
+            "The program can still reach these blocks, so a leak checker would pass them: limit the cache, "
+            "list or queue that holds them.";
+        return {};
+    }
     growth.explanation += fmt::format(" {} of that can be reached from {}.", amount, holder);
     growth.remedy = fmt::format(
         "The program can still reach these blocks, so a leak checker would pass them: limit the cache, list "
@@ -53,11 +63,24 @@ Bytes tellLeakFromCache(const Facts& facts, const HolderTree& holders, Finding& 
     return {};
 }
 
+// At most that of all the blocks of their sites. A scan keeps only the heavier sites, and the rest count
+// whole.
+Bytes residentOfLost(const Facts& facts, const HolderTree& holders) {
+    std::map<SiteId, Bytes> lost;
+    for (const HeldSite& site : holders.sitesOf(holders.noPointer()))
+        lost[facts.sites.siteOf({site.caller, site.stack})] += site.bytes;
+    Bytes resident = holders.scan().unreachable.bytes;
+    for (const BlockSite& site : blockSites(facts.sites, *facts.measured, true))
+        resident = excess(resident, excess(std::min(lost[site.live.site], wholeBytes(site.live.cost.bytes)),
+                                           site.resident.value_or(Bytes{})));
+    return std::min(resident, facts.split().live + facts.split().padding);
+}
+
 Finding unreachableBlocks(const Facts& facts, const HolderTree& holders) {
     const BlockTotal lost = holders.scan().unreachable;
     Finding finding{Cause::Unreachable, lost.bytes};
     // Blocks that were never written to take no memory.
-    if (facts.measured) finding.bytes = std::min(finding.bytes, facts.split().live + facts.split().padding);
+    if (facts.measured) finding.bytes = std::min(finding.bytes, residentOfLost(facts, holders));
     finding.explanation = fmt::format(
         "No pointer was found to {} in {}, so the program can probably neither use nor free them.",
         formatBytes(lost.bytes), counted(lost.blocks, "block"));
@@ -99,6 +122,7 @@ void reviseByPointerScan(const Facts& facts, Findings& findings) {
     if (holders->noPointer() == HolderId::None || explained >= fraction(scan.unreachable.bytes, 2) ||
         scan.unreadable >= fraction(scan.unreachable.bytes, kLeastUnreachableShare))
         return;
+    if (scan.unreachable.bytes < kLeastUnreachable) return;
     Finding finding = unreachableBlocks(facts, *holders);
     const Bytes whole = facts.measured ? facts.split().total : facts.census->live;
     if (finding.bytes >= std::max(kLeastUnreachable, fraction(whole, kLeastUnreachableShare)))

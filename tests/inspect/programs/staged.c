@@ -49,7 +49,11 @@ int main(int argc, char** argv) {
     const char* trouble = argv[1];
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     signal(SIGUSR1, onTrim);
-    if (strcmp(trouble, "arenas") != 0) keep(kBlocks, kSize);
+    if (strcmp(trouble, "realigned") == 0) {
+        for (size_t i = 0; i < 4; ++i)
+            kept[i] = realloc(memalign(64 << 2 * i, 1 << 20), i == 0 ? 300000 : 12 << 20);
+    } else if (strcmp(trouble, "arenas") != 0)
+        keep(kBlocks, kSize);
     if (strcmp(trouble, "holes") == 0) freeAllBut(6);
     if (strcmp(trouble, "top") == 0) freeAllBut(kBlocks);
     if (strcmp(trouble, "corrupt") == 0) ((uint64_t*)kept[kBlocks / 2])[-1] = 0x4141414141414141;
@@ -74,7 +78,20 @@ int main(int argc, char** argv) {
         }
         for (int worker = 0; worker < 2; ++worker) read(written[0], &(char){0}, 1);
     }
+    if (strcmp(trouble, "protected") == 0) {
+        void* table = mmap(NULL, 100 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memcpy(memset(table, 1, 100 << 20), (void*)kept, sizeof kept);
+        memset((void*)kept, 0, sizeof kept);
+        mprotect(table, 100 << 20, PROT_NONE);
+    }
+    for (size_t i = 0; strcmp(trouble, "untouched") == 0 && i < 8; ++i)
+        kept[keptCount] = malloc(10 << 20), kept[keptCount] = NULL;
+    if (strcmp(trouble, "headless") == 0) {
+        pthread_barrier_init(&done, NULL, 1);
+        pthread_create(&(pthread_t){0}, NULL, peakAndWait, (void*)keptCount);
+    }
     write(1, "ready\n", 6);
+    if (strcmp(trouble, "headless") == 0) pthread_exit(NULL);
     while (strcmp(trouble, "growing") == 0 && keptCount < kBlocks + 40000) {
         keep(50, 2000);
         usleep(10000);

@@ -85,6 +85,8 @@ bool isAbandoned() {
     return false;
 }
 
+void noticeFork() {}
+
 void stopRecording() {
     std::abort();
 }
