@@ -14,9 +14,16 @@ install(FILES README.md LICENSE DESTINATION share/doc/heapscape)
 install(DIRECTORY docs DESTINATION share/doc/heapscape PATTERN *.sh EXCLUDE)
 install(FILES samples/service.c samples/sample.h DESTINATION share/doc/heapscape/samples)
 # These are compiled into `heapscape`, so their terms go with it.
-foreach(package libcli11-dev libfmt-dev nlohmann-json3-dev robin-map-dev)
-    file(REAL_PATH /usr/share/doc/${package}/copyright terms)
-    install(FILES ${terms} DESTINATION share/doc/heapscape/third-party RENAME ${package}.copyright OPTIONAL)
+set(in_debian libcli11-dev libfmt-dev nlohmann-json3-dev robin-map-dev)
+set(in_toolchain cli11 fmt nlohmann_json tsl_robin_map)
+foreach(package name IN ZIP_LISTS in_debian in_toolchain)
+    if(HEAPSCAPE_PLATFORM)
+        install(FILES ${HEAPSCAPE_LIBRARIES}/licences/${name}
+            DESTINATION share/doc/heapscape/third-party RENAME ${name}.copyright)
+    else()
+        file(REAL_PATH /usr/share/doc/${package}/copyright terms)
+        install(FILES ${terms} DESTINATION share/doc/heapscape/third-party RENAME ${package}.copyright OPTIONAL)
+    endif()
 endforeach()
 
 # For programs that link an allocator or report to the probe.
@@ -50,4 +57,11 @@ endif()
 # dependencies too; and unlike LD_LIBRARY_PATH, it does not reach the recorded program.
 set_target_properties(heapscape PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/heapscape/bundled")
 target_link_options(heapscape PRIVATE LINKER:--disable-new-dtags)
-install(CODE "set(program [[$<TARGET_FILE:heapscape>]])" SCRIPT cmake/Bundle.cmake COMPONENT bundled EXCLUDE_FROM_ALL)
+set(facts "set(program [[$<TARGET_FILE:heapscape>]])")
+if(HEAPSCAPE_PLATFORM)
+    string(APPEND facts "
+        set(licences [[${HEAPSCAPE_LIBRARIES}/licences]])
+        set(compiler [[${HEAPSCAPE_COMPILER}]])
+        set(strip [[${CMAKE_STRIP}]])")
+endif()
+install(CODE "${facts}" SCRIPT cmake/Bundle.cmake COMPONENT bundled EXCLUDE_FROM_ALL)

@@ -13,6 +13,10 @@ endfunction()
 
 function(heapscape_strict target)
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion $<$<BOOL:${HEAPSCAPE_WERROR}>:-Werror>)
+    # It takes any reference that a function of temporaries returns for a reference into one.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+        target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>)
+    endif()
 endfunction()
 
 function(heapscape_sanitize target)
@@ -64,5 +68,5 @@ function(heapscape_in_target target)
     target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Release>>:-O2>)
     target_link_options(${target} PRIVATE
         -nodefaultlibs LINKER:-z,defs LINKER:-z,now LINKER:-z,nodelete LINKER:--as-needed)
-    target_link_libraries(${target} PRIVATE c gcc)
+    target_link_libraries(${target} PRIVATE c $<$<NOT:$<BOOL:${HEAPSCAPE_GLIBC_IS_RECENT}>>:pthread> gcc)
 endfunction()

@@ -4,6 +4,12 @@ set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/PackageKind.cmake)
 set(CPACK_PACKAGE_NAME heapscape)
 set(CPACK_PACKAGE_FILE_NAME heapscape-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+if(NOT HEAPSCAPE_PLATFORM)
+    # Without a toolchain of cmake/toolchains it needs this machine's C library, and its name says so.
+    execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE libc OUTPUT_STRIP_TRAILING_WHITESPACE)
+    string(REPLACE " " "" libc "${libc}")
+    string(APPEND CPACK_PACKAGE_FILE_NAME -${libc})
+endif()
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
 set(CPACK_PACKAGE_CONTACT "The Heapscape project")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "allocation trace recorder and heap visualizer")
@@ -21,7 +27,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
 set(CPACK_DEBIAN_BASE_PACKAGE_NAME heapscape)
 set(CPACK_DEBIAN_BASE_PACKAGE_SUGGESTS
-    "heapscape-viewer, libjemalloc2, libtcmalloc-minimal4, libmimalloc2.0, libtbbmalloc2")
+    "heapscape-viewer, libjemalloc2, libtcmalloc-minimal4, libmimalloc2.0 | libmimalloc3, libtbbmalloc2")
 set(CPACK_DEBIAN_BASE_DESCRIPTION
     "Records every allocation of a program, explains its resident memory, and\nreplays the trace on other allocators. Includes hsmalloc and hsslab.")
 

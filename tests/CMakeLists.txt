@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
-find_library(RAPIDCHECK rapidcheck REQUIRED)
+find_library(RAPIDCHECK rapidcheck)
+if(NOT RAPIDCHECK AND HEAPSCAPE_PLATFORM)
+    set(RAPIDCHECK "") # None of platform_tests uses it.
+endif()
 include(GoogleTest)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -42,3 +45,4 @@ foreach(folder ${folders})
         add_subdirectory(${folder})
     endif()
 endforeach()
+include(platforms/Hazards.cmake)

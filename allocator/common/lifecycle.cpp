@@ -1,7 +1,7 @@
 #include "allocator/common/lifecycle.h"
 
 #include <pthread.h>
-#include <sys/single_threaded.h>
+#include <sys/stat.h>
 
 #include <cstring>
 
@@ -16,6 +16,8 @@
 void lockStreamList() __asm__("_IO_list_lock");
 void unlockStreamList() __asm__("_IO_list_unlock");
 void resetStreamListLock() __asm__("_IO_list_resetlock");
+// From glibc 2.32.
+[[gnu::weak, gnu::visibility("default")]] extern char neverHadThreads __asm__("__libc_single_threaded");
 
 namespace heapscape::allocator {
 namespace {
@@ -30,11 +32,19 @@ void forEachLock(MutexVisitor visit) {
     visit(fileMappingsLock);
 }
 
+bool mayHaveThreads() {
+    if (&neverHadThreads != nullptr) return neverHadThreads == 0;
+    // A folder has two links, and one for each folder in it.
+    const KeepErrno keep;
+    struct stat tasks {};
+    return stat("/proc/self/task", &tasks) != 0 || tasks.st_nlink != 3;
+}
+
 // In the child, glibc resets stream locks and other threads' data before any handler runs, and so while
 // the file mappings are still the parent's.
 void warnOfForkWithFiles() {
     static constinit Shared<bool> warned;
-    if (options.fileDirectory[0] == '\0' || __libc_single_threaded != 0 || warned.exchange(true)) return;
+    if (options.fileDirectory[0] == '\0' || !mayHaveThreads() || warned.exchange(true)) return;
     complain(
         "file_dir: fork in a program with threads can corrupt the parent; use posix_spawn, or drop file_dir");
 }

@@ -27,4 +27,11 @@ set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
 set(ENV{PKG_CONFIG_LIBDIR} ${HEAPSCAPE_LIBRARIES}/lib/pkgconfig)
-set(CMAKE_EXE_LINKER_FLAGS_INIT -Wl,-rpath-link,${HEAPSCAPE_LIBRARIES}/lib)
+
+# conda-forge's own specs would put the compiler's folder in every RPATH, where installing leaves it.
+file(GLOB runtime ${HEAPSCAPE_COMPILER}/lib/gcc/${triple}/*)
+foreach(kind EXE SHARED MODULE)
+    set(CMAKE_${kind}_LINKER_FLAGS_INIT "-specs=${runtime}/builtin.specs -L${HEAPSCAPE_LIBRARIES}/lib")
+    string(APPEND CMAKE_${kind}_LINKER_FLAGS_INIT " -Wl,-rpath-link,${HEAPSCAPE_LIBRARIES}/lib")
+endforeach()
+set(CMAKE_BUILD_RPATH ${HEAPSCAPE_LIBRARIES}/lib ${runtime})

@@ -2,7 +2,7 @@
 file(GLOB own CONFIGURE_DEPENDS *.cpp)
 file(GLOB shared CONFIGURE_DEPENDS ../probe/*.cpp)
 list(FILTER shared EXCLUDE REGEX
-    "/(cloning|displaced|environment|exec|loaded_objects|mappings|modules|musl_programs|preloaded|public_calls|redirect|sandbox|threads)\\.cpp$")
+    "/(cloning|displaced|environment|exec|loaded_objects|mappings|modules|musl_programs|object_table|preloaded|public_calls|redirect|sandbox|threads)\\.cpp$")
 add_library(heapscape-implant MODULE ${own} ${shared} ../shim/glibc.cpp)
 foreach(folder probe shim implant)
     heapscape_expose(heapscape-implant PRIVATE recorder/${folder})

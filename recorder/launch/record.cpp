@@ -1,6 +1,7 @@
 #include "recorder/launch/record.h"
 
 #include <fmt/chrono.h>
+#include <fmt/ranges.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>

@@ -1,5 +1,6 @@
 #include "recorder/launch/signal_witness.h"
 
+#include <dirent.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -13,11 +14,27 @@ namespace {
 constexpr timespec kPatience{0, 20'000'000};
 constexpr timeval kAnswerTimeout{1, 0};
 
+void closeFrom(unsigned first) {
+    if (close_range(first, ~0U, 0) == 0) return;
+    // Linux before 5.9. The limit on descriptors may be a billion, so only those that are open are closed.
+    const int folder = open("/proc/self/fd", O_RDONLY | O_DIRECTORY);
+    alignas(dirent64) char entries[4096];
+    for (ssize_t size = 0; (size = getdents64(folder, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < size;) {
+            const auto* entry = reinterpret_cast<const dirent64*>(entries + at);
+            const auto number = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
+            if (number >= static_cast<int>(first) && number != folder) close(number);
+            at += entry->d_reclen;
+        }
+    }
+    close(folder);
+}
+
 [[noreturn]] void answerQuestions(int line) {
     // Under another name, so that `pkill heapscape` counts as a signal to `record` alone.
     prctl(PR_SET_NAME, "signal-witness");
     dup2(line, 0);
-    close_range(1, ~0U, 0);
+    closeFrom(1);
     for (int number = 0; recv(0, &number, sizeof number, 0) == sizeof number;) {
         sigset_t only;
         sigemptyset(&only);

@@ -168,7 +168,10 @@ int fexecve(int file, Strings arguments, Strings environment) noexcept {
 
 int execveat(int folder, const char* path, Strings arguments, Strings environment, int flags) noexcept {
     return replaceImage({path, false, folder}, environment, [&](Strings chosen) {
-        return originalExecveat.get()(folder, path, arguments, chosen, flags);
+        if (const auto original = originalExecveat.get())
+            return original(folder, path, arguments, chosen, flags);
+        // glibc before 2.34 has none, and a program that looks for it finds ours.
+        return static_cast<int>(syscall(SYS_execveat, folder, path, arguments, chosen, flags));
     });
 }
 

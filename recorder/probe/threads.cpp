@@ -3,6 +3,8 @@
 #include <sys/auxv.h>
 #include <threads.h>
 
+#include <cstdlib>
+
 #include "recorder/probe/image.h"
 #include "recorder/probe/loader.h"
 #include "recorder/probe/probe.h"
@@ -128,6 +130,21 @@ int create(const pthread_t* thread, const pthread_attr_t* attributes, const Call
     return result;
 }
 
+// glibc before 2.31 has no pthread_clockjoin_np, and a program that looks for it finds ours.
+int clockJoin(pthread_t thread, void** value, clockid_t clock, const timespec* deadline) {
+    if (const auto original = originalClockJoin.get()) return original(thread, value, clock, deadline);
+    if (clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC) return EINVAL;
+    if (clock == CLOCK_REALTIME || deadline == nullptr)
+        return originalTimedJoin.get()(thread, value, deadline);
+    const auto ahead =
+        std::lldiv(static_cast<long long>(raw(timeOn(CLOCK_REALTIME) - monotonicTime())) + deadline->tv_nsec,
+                   1'000'000'000);
+    timespec real{0, ahead.rem};
+    if (__builtin_add_overflow(deadline->tv_sec, ahead.quot, &real.tv_sec))
+        return originalJoin.get()(thread, value);
+    return originalTimedJoin.get()(thread, value, &real);
+}
+
 template <typename Call>
 int change(RecordKind kind, pthread_t thread, Call&& call) {
     const uint64_t began = clockNow();
@@ -190,7 +207,7 @@ int pthread_timedjoin_np(pthread_t thread, void** value, const timespec* deadlin
 
 int pthread_clockjoin_np(pthread_t thread, void** value, clockid_t clock, const timespec* deadline) {
     return change(RecordKind::ThreadJoined, thread,
-                  [&] { return originalClockJoin.get()(thread, value, clock, deadline); });
+                  [&] { return clockJoin(thread, value, clock, deadline); });
 }
 
 int thrd_join(thrd_t thread, int* value) {

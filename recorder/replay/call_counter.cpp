@@ -1,18 +1,33 @@
 #include "recorder/replay/call_counter.h"
 
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <map>
+#include <sstream>
+
+#include "recorder/system/descriptor.h"
+#include "recorder/system/processor.h"
 
 namespace heapscape::replay {
 namespace {
 
-using Call = __ptrace_syscall_info;
+using Call = recorder::SystemCall;
 
 constexpr int kReturnedFromCall = SIGTRAP | 0x80;
+
+// Of a thread that has stopped at its start. PTRACE_GET_SYSCALL_INFO would need Linux 5.3.
+std::optional<Call> callOf(pid_t thread) {
+    std::istringstream text(
+        recorder::Descriptor::reading(fmt::format("/proc/{}/syscall", thread)).contents());
+    Call call;
+    text >> call.number >> std::hex;
+    for (uint64_t& argument : call.arguments) text >> argument;
+    return text ? std::optional(call) : std::nullopt;
+}
 
 class Tracer {
 public:
@@ -27,9 +42,12 @@ public:
             if (waitpid(thread, &status, kOwnTracees) < 0 || !WIFSTOPPED(status)) continue;
             const int event = status >> 16;
             const bool returned = WSTOPSIG(status) == kReturnedFromCall;
-            if (Call call{}; (event == PTRACE_EVENT_SECCOMP || returned) &&
-                             ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof call, &call) > 0)
-                returned ? leave(thread, call) : enter(thread, call);
+            if (event == PTRACE_EVENT_SECCOMP) {
+                if (const auto call = callOf(thread)) enter(thread, *call);
+            } else if (returned) {
+                if (const auto registers = recorder::Registers::of(thread))
+                    leave(thread, registers->result());
+            }
             ptrace(awaitingAddress_.contains(thread) ? PTRACE_SYSCALL : PTRACE_CONT, thread, 0L,
                    event == 0 && !returned ? long{WSTOPSIG(status)} : 0L);
         }
@@ -48,8 +66,8 @@ private:
     }
 
     void enter(pid_t thread, const Call& call) {
-        const auto& arguments = call.seccomp.args;
-        switch (call.seccomp.nr) {
+        const auto& arguments = call.arguments;
+        switch (call.number) {
             case SYS_mmap:
                 ++calls_.mmap;
                 // Mapping over a range of one's own is a way to drop its pages.
@@ -89,13 +107,13 @@ private:
         if (to < from) note(NoteKind::Unmap, to, from - to);
     }
 
-    void leave(pid_t thread, const Call& result) {
+    void leave(pid_t thread, long result) {
         const auto entry = awaitingAddress_.extract(thread);
-        if (entry.empty() || result.exit.is_error != 0) return;
-        const auto& call = entry.mapped().seccomp;
-        const bool isRemap = call.nr == SYS_mremap;
-        if (isRemap) note(NoteKind::Unmap, call.args[0], call.args[1]);
-        note(NoteKind::Map, static_cast<uint64_t>(result.exit.rval), call.args[isRemap ? 2 : 1]);
+        if (entry.empty() || result < 0) return;
+        const Call& call = entry.mapped();
+        const bool isRemap = call.number == SYS_mremap;
+        if (isRemap) note(NoteKind::Unmap, call.arguments[0], call.arguments[1]);
+        note(NoteKind::Map, static_cast<uint64_t>(result), call.arguments[isRemap ? 2 : 1]);
     }
 
     const pid_t player_;

@@ -2,6 +2,7 @@
 #include "analysis/explain/verdict.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include <cmath>

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "tests/bench/bench.h"
+#include "tests/support/system_mimalloc.h"
 
 namespace heapscape::bench {
 namespace {
@@ -22,7 +23,7 @@ const std::vector<Allocator>& allocators() {
         {"glibc", ""},
         {"jemalloc", "libjemalloc.so.2"},
         {"tcmalloc", "libtcmalloc_minimal.so.4"},
-        {"mimalloc", "libmimalloc.so.2"},
+        {"mimalloc", testing::systemMimalloc()},
         {"hsmalloc", buildPath("lib/libhsmalloc.so")},
         {"hsslab", buildPath("lib/libhsslab.so")},
     };

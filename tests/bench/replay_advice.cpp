@@ -2,6 +2,7 @@
 // that takes a change to the code is passed over, with a note. Where none is left, the prediction for the
 // program as recorded is judged instead.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <optional>
 

@@ -1,6 +1,7 @@
 #include "tests/bench/subject.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <csignal>

@@ -11,6 +11,7 @@
 #include "tests/inspect/damaged_image.h"
 #include "tests/inspect/listed_heap.h"
 #include "tests/support/conda_allocators.h"
+#include "tests/support/system_mimalloc.h"
 
 namespace heapscape::testing {
 namespace {
@@ -40,8 +41,8 @@ TEST(Damage, ToJemallocsHeapIsRefusedOrHarmless) {
     expectDamageToBeHarmless("libjemalloc.so.2", walkJemalloc);
 }
 
-TEST(Damage, ToMimalloc2sHeapIsRefusedOrHarmless) {
-    expectDamageToBeHarmless("libmimalloc.so.2", walkMimalloc);
+TEST(Damage, ToTheSystemsMimallocHeapIsRefusedOrHarmless) {
+    expectDamageToBeHarmless(systemMimalloc(), walkMimalloc);
 }
 
 TEST(Damage, ToMimalloc3sHeapIsRefusedOrHarmless) {

@@ -5,6 +5,7 @@
 #include "recorder/inspect/inspection.h"
 #include "tests/inspect/listed_heap.h"
 #include "tests/support/conda_allocators.h"
+#include "tests/support/system_mimalloc.h"
 
 namespace heapscape::testing {
 namespace {
@@ -94,10 +95,10 @@ TEST(JemallocWalker, ItsTablesAreNamedInTheReport) {
     EXPECT_THAT(outcome.out, ::testing::HasSubstr("jemalloc's own tables")) << outcome.err;
 }
 
-TEST(MimallocWalker, FindsEveryBlockOfVersion2) {
-    const FoundHeap heap = expectExactBlocks(preloading("libmimalloc.so.2", "MIMALLOC_LARGE_OS_PAGES=0"));
+TEST(MimallocWalker, FindsEveryBlockOfTheSystemsVersion) {
+    const FoundHeap heap = expectExactBlocks(preloading(systemMimalloc(), "MIMALLOC_LARGE_OS_PAGES=0"));
     EXPECT_EQ(heap.allocator, "mimalloc");
-    EXPECT_THAT(heap.version, StartsWith("2."));
+    EXPECT_THAT(heap.version, StartsWith(systemMimalloc().back() + std::string(".")));
     EXPECT_GT(heap.cachedBlocks, 100U);
 }
 
@@ -113,7 +114,7 @@ TEST(OtherAllocators, OfCondaForgeAreWalked) {
 // A thread that is stopped in mid-call must not get the heap refused, or cost it more than that call's
 // blocks.
 TEST(OtherAllocators, AreWalkedWhileBusy) {
-    for (const std::string library : {"libjemalloc.so.2", "libmimalloc.so.2"}) {
+    for (const std::string& library : {std::string("libjemalloc.so.2"), systemMimalloc()}) {
         const ListedHeap listed(
             {.environment = {"LD_PRELOAD=" + library}, .blocks = 4000, .moreArguments = {"busy"}});
         const std::vector<AddressRange> blocks = listed.blocks();

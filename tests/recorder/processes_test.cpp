@@ -7,6 +7,7 @@
 
 #include "formats/properties.h"
 #include "tests/recorder/recorded.h"
+#include "tests/support/system_mimalloc.h"
 
 namespace heapscape::testing {
 namespace {
@@ -116,7 +117,7 @@ HEAPSCAPE_ON_BOTH(Loader);
 
 TEST_P(Loader, ExistingPreload) {
     const LoadedTrace& trace =
-        record({program("simple")}, {}, {.environment = {"LD_PRELOAD=libmimalloc.so.2 " + kPluginA}});
+        record({program("simple")}, {}, {.environment = {"LD_PRELOAD=" + systemMimalloc() + " " + kPluginA}});
     EXPECT_TRUE(contains(outcome.out, "unrelated 1"));
     EXPECT_EQ(trace.first().info.allocator, GetParam() == "glibc" ? "mimalloc" : GetParam());
     EXPECT_EQ(trace.first().released(5003), 1);

@@ -70,7 +70,13 @@ Process::~Process() {
 Outcome Process::wait() {
     Outcome outcome;
     pollfd exit{static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)), POLLIN, 0};
-    outcome.timedOut = poll(&exit, 1, static_cast<int>(timeoutSeconds_ * 1000)) == 0;
+    const auto hasEnded = [&] {
+        siginfo_t ended{};
+        return waitid(P_PID, static_cast<id_t>(pid_), &ended, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+               ended.si_pid != 0;
+    };
+    outcome.timedOut = exit.fd >= 0 ? poll(&exit, 1, static_cast<int>(timeoutSeconds_ * 1000)) == 0
+                                    : !eventually(hasEnded, timeoutSeconds_);
     close(exit.fd);
     if (outcome.timedOut) kill(-pid_, SIGKILL);
     int status = 0;

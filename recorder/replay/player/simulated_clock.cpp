@@ -126,7 +126,9 @@ int clock_gettime(clockid_t id, timespec* time) noexcept {
     return heapscape::replay::simulated_clock::readClock(id, time);
 }
 
-int gettimeofday(timeval* time, void* /*zone*/) noexcept {
+// Under a name of its own, since glibc declared another type for the zone before 2.31.
+int simulatedTimeOfDay(timeval* time, void* zone) noexcept __asm__("gettimeofday");
+int simulatedTimeOfDay(timeval* time, void* /*zone*/) noexcept {
     timespec now{};
     clock_gettime(CLOCK_REALTIME, &now);
     *time = {now.tv_sec, now.tv_nsec / 1000};

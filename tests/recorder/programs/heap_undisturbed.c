@@ -14,6 +14,6 @@ int main(void) {
         *slot = malloc(next_random(&seed) % 700);
         digest = digest * 31 + (size_t)(*slot - first);
     }
-    const struct mallinfo2 totals = mallinfo2();
-    printf("%zx %zu %zu %d\n", digest, totals.arena, totals.uordblks, dup(0));
+    const struct mallinfo totals = mallinfo();
+    printf("%zx %d %d %d\n", digest, totals.arena, totals.uordblks, dup(0));
 }

@@ -21,6 +21,12 @@
         }                                                  \
     } while (0)
 
+#if !__GLIBC_PREREQ(2, 34)
+#include <signal.h>
+#include <sys/syscall.h>
+#define _Fork() ((pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0))
+#endif
+
 static inline void touch(size_t size) {
     free(malloc(size));
 }
