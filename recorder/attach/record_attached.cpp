@@ -82,7 +82,7 @@ public:
                                       root_.pid(), time(nullptr));
         if (std::error_code ignored; equivalent(output_, fmt::format("/proc/{}/exe", root_.pid()), ignored))
             throw Error(output_, "it is the program itself", "give the trace another name");
-        TraceWriter(output_, options_.overwrite);  // A trial, which leaves no file.
+        { const TraceWriter trial(output_, options_.overwrite); }
         try {
             record();
         } catch (const std::exception&) {
@@ -111,6 +111,8 @@ private:
                 attachNextDescendant();
             } else if (collector_->isIdle() && waiting_.empty()) {
                 return;
+            } else if (isWalking) {
+                usleep(5000);
             } else {
                 collector_->wait(signals_.get());
             }

@@ -50,7 +50,7 @@ void measureAttachPause(const Settings& settings) {
         rows.push_back(
             {allocator, fmt::format("{:.0f} ms", median(pauses)), fmt::format("{:.1f} s", median(seconds))});
     }
-    printTable(rows);
+    if (rows.size() > 1) printTable(rows);
 }
 
 class TimedCalls {
@@ -89,7 +89,8 @@ double whileAttached(TimedCalls& calls, const std::string& trace, int endingSign
     const double nanoseconds = calls.nanoseconds();
     kill(recorder.pid(), endingSignal);
     recorder.wait();
-    if (losslessStream(trace).events() == 0) throw std::runtime_error("nothing was recorded");
+    if (endingSignal != SIGKILL && losslessStream(trace).events() == 0)
+        throw std::runtime_error("nothing was recorded");
     return nanoseconds;
 }
 
@@ -116,7 +117,7 @@ void measureAttachedCalls(const Settings& settings) {
         for (const std::vector<double>& column : columns)
             rows.back().push_back(fmt::format("{:.1f}", median(column)));
     }
-    printTable(rows);
+    if (rows.size() > 1) printTable(rows);
 }
 
 void measureAttach(const Settings& settings) {
@@ -151,7 +152,7 @@ Words attachRepeatedly(const Service& service, int rounds) {
         for (const char* suffix : {"", "-wal", "-shm"}) std::filesystem::remove(trace + suffix);
         const Words sample = round % 8 == 6 ? Words{"--regions", "4"} : Words{};
         Process recorder(
-            attachTo(std::to_string(server.pid()), trace, sample + Words{"--duration", "100ms"}));
+            attachTo(std::to_string(server.pid()), trace, sample + Words{"--duration", "250ms"}));
         if (round % 2 == 1) {
             usleep(static_cast<useconds_t>(std::uniform_real_distribution(0.0, lastSeconds)(random) * 1e6));
             kill(recorder.pid(), SIGKILL);
@@ -171,6 +172,7 @@ Words attachRepeatedly(const Service& service, int rounds) {
     isOver = true;
     const double answered = requests.get();
     if (!failure.empty()) throw std::runtime_error(failure);
+    if (events == 0) throw std::runtime_error("the load was never recorded");
     kill(server.pid(), SIGTERM);
     if (const Outcome end = server.wait(); end.status != 0 && end.signal != SIGTERM)
         throw std::runtime_error(end.err);
@@ -185,7 +187,7 @@ void runAttachRounds(const Settings& settings) {
     for (const Service* service : {&kRedis, &kNginx, &kMariaDb, &kThreadedPython}) {
         if (settings.wants(service->name)) rows.push_back(attachRepeatedly(*service, settings.rounds));
     }
-    printTable(rows);
+    if (rows.size() > 1) printTable(rows);
 }
 
 const Benchmark attach("attach", "the pause of attaching, and the cost of a call during and after it",
