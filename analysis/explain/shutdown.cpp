@@ -2,6 +2,7 @@
 
 #include "analysis/explain/trend.h"
 #include "analysis/heap/sample_fit.h"
+#include "formats/languages.h"
 
 namespace heapscape::analysis {
 namespace {
@@ -67,8 +68,10 @@ public:
 private:
     bool isQuick(const LivePoint& top, Nanoseconds pause) const {
         const Instant from = leaving(top);
+        // However short the run, Python takes its data apart as it ends.
         const bool isBrief = end_.event - from.event <= heap_.summary().events() / 10 ||
-                             (run_ >= kLeastTimedRun && raw(timeBetween(from, end_)) <= raw(run_) / 5);
+                             ((run_ >= kLeastTimedRun || hasPythonFrames(heap_.stacks())) &&
+                              raw(timeBetween(from, end_)) <= raw(run_) / 5);
         const bool isTotal = course_.back().live < fraction(top.live, 100);
         return isBrief || timeBetween(top.at, from) >= pause || (isTotal && !growthAt(heap_, from));
     }

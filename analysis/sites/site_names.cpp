@@ -88,8 +88,14 @@ std::string describeSiteWithCallers(const Sites& sites, SiteId site, Origin orig
         const std::string root = printable(sites.lineOf(path.back()).function, 2 * kLongestName);
         return text.ends_with(root) ? text : text + (path.size() > 2 ? " < … < " : " < ") + root;
     }
-    for (size_t i = 1; i < path.size() && i <= kCallersShown && !sites.isWrapper(path[i]); ++i)
+    const auto isNative = [&](SiteId id) { return languageOf(modulePathOf(sites, id)) == Language::Native; };
+    for (size_t i = 1, shown = 0; i < path.size() && shown < kCallersShown && !sites.isWrapper(path[i]);
+         ++i) {
+        // Between a script's functions lies its runtime's plumbing.
+        if (!isNative(site) && isNative(path[i]) && !sites.isOwn(path[i])) continue;
         text += " < " + shortName(sites.lineOf(path[i]).function, kLongestName);
+        ++shown;
+    }
     if (!sites.isWrapper(site) && lacksItsStack(sites, origin)) text += " [caller unknown]";
     const std::string library = describeLibraryBelow(sites, origin);
     return library.empty() ? text : text + ", " + library;
@@ -118,7 +124,8 @@ std::optional<std::string> adviceOnNames(const Sites& sites, Origin origin) {
                "caller.";
     const SiteId site = sites.siteOf(origin);
     const std::string& path = modulePathOf(sites, site);
-    if (!sites.isOwn(site)) {
+    // A Java site may only be the nearest method that has been compiled.
+    if (!sites.isOwn(site) || languageOf(path) == Language::Java) {
         if (auto advice = adviceOnGeneratedCode(sites.heap().stacks(), origin)) return advice;
     }
     if (languageOf(path) != Language::Native) return std::nullopt;

@@ -14,6 +14,7 @@ using machine::kWord;
 constexpr uint32_t kAbsent = PythonLayout::kAbsent;
 // Threads come and go while their list is read, so it may have a loop.
 constexpr uint32_t kMostThreadStates = 1 << 16;
+constexpr uintptr_t kRuntimeBytes = 512 << 10;
 constexpr uint8_t kOwnedByGenerator = 1;
 constexpr uint8_t kFirstPlaceholderOwner = 3;
 constexpr uintptr_t kReferenceTagBits = 3;
@@ -89,6 +90,11 @@ private:
 
     uintptr_t innermostFrame() {
         uintptr_t& known = self_.ring->python.thread;
+        // The state may have been freed since, and its heap unmapped unseen. The first thread's is part of
+        // the runtime.
+        if (known != 0 && known - python_.interpreters > kRuntimeBytes &&
+            !isReadable(known + python_.threadId))
+            known = 0;
         if (const uintptr_t frame = known != 0 ? frameOf(known) : 0) return frame;
         self_.ring->python.depth = 0;
         uint32_t steps = 0;

@@ -48,7 +48,8 @@ Script writeScriptIsolatingFunctions(const std::shared_ptr<const TraceReader>& r
     if (script.stream.stacks != StackMode::All) {
         throw Error(reader->path(),
                     "the function to isolate does not call malloc itself for any block of up to 4 KiB",
-                    "check its name in `heapscape report`; if it calls malloc through others, record with "
+                    "check its name in `heapscape report`; if it calls malloc through others, as any Python "
+                    "function does, record with "
                     "--stacks all");
     }
     throw Error(reader->path(), "no block of up to 4 KiB comes from the function to isolate",

@@ -218,9 +218,10 @@ private:
             languageOf(stacks.module(stacks.frame(site->site.frame).module).path) != Language::Python)
             return;
         findings_.back().origin = site->heaviest;
-        findings_.back().explanation +=
-            fmt::format(" {} of it is in {} that Python took for {}.", formatBytes(site->resident()),
-                        counted(site->mappings, "arena"), facts_.describe(site->heaviest));
+        findings_.back().explanation += fmt::format(
+            " {} of it is in {} that Python took for {}. That line needed room at the time; the objects that "
+            "stay there may be another line's.",
+            formatBytes(site->resident()), counted(site->mappings, "arena"), facts_.describe(site->heaviest));
     }
 
     void ownMappings(const Rise* growth, const Holding* before) {
