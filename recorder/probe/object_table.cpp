@@ -93,16 +93,32 @@ void awaitUnloading() {
         systemCall(SYS_sched_yield);
 }
 
+// The kernel leaves a gap between the loader's segments, wide enough on these systems for other objects.
+class Innermost {
+public:
+    explicit Innermost(Address address) : address_(address) {}
+    void offer(const link_map* object, AddressRange range) {
+        if (!range.contains(address_) || range.begin < begin_) return;
+        begin_ = range.begin;
+        object_ = object;
+    }
+    const link_map* object() const { return object_; }
+
+private:
+    Address address_;
+    Address begin_{};
+    const link_map* object_ = nullptr;
+};
+
 // Nobody waits for its writer, who may be an interrupted caller or a thread that a fork has left behind.
 class ListCopy {
 public:
     bool find(uint64_t stamp, Address address, const link_map*& found) const {
         if (stamp == 0 || stamp_ != stamp) return false;
-        found = nullptr;
-        for (size_t i = 0, count = count_; i < count && found == nullptr; ++i) {
-            const Entry& entry = entries_[i];
-            if (address >= entry.begin.load() && address < entry.end.load()) found = entry.object;
-        }
+        Innermost innermost(address);
+        for (const Entry& entry : std::span(entries_, count_.load()))
+            innermost.offer(entry.object, {entry.begin, entry.end});
+        found = innermost.object();
         return stamp_ == stamp;
     }
 
@@ -148,17 +164,16 @@ const link_map* objectInTable(uintptr_t address) {
         findRange();
         findCounters();
     }
-    for (const link_map* found = nullptr;; found = nullptr) {
+    for (const link_map* found = nullptr;;) {
         if (listCopy.find(listStamp(), Address{address}, found)) return found;
         awaitUnloading();
         const uint64_t stamp = listStamp();
         listCopy.renew(stamp);
         if (listCopy.find(stamp, Address{address}, found)) return found;
-        found = nullptr;
-        const auto look = [&](const link_map* object, AddressRange range) {
-            if (found == nullptr && range.contains(Address{address})) found = object;
-        };
-        if (walkList(stamp, look)) return found;
+        Innermost innermost(Address{address});
+        if (walkList(stamp,
+                     [&](const link_map* object, AddressRange range) { innermost.offer(object, range); }))
+            return innermost.object();
     }
 }
 
