@@ -32,7 +32,7 @@ void Attachment::prepareImage() {
 
 void Attachment::connect() {
     // What a killed recorder has left. Its threads are then out of the implant in time for that to be reused.
-    pause_ = detachFrom(process_).value_or(Nanoseconds{});
+    pause_ = detachFrom(process_, Patches::Anyones).value_or(Nanoseconds{});
     prepareImage();
     StoppedProcess stopped(process_, context_.inspecting.image.maxPause);
     implanting_.place(stopped, whyNoImage_.empty());

@@ -81,6 +81,15 @@ StreamBeginning beginningFrom(Inspection inspection, const EarlierHeapRequest& r
     for (const auto* warnings : {&inspection.facts.warnings, &recorded->warnings}) {
         for (const std::string& sentence : *warnings) property::addWarning(beginning.properties, sentence);
     }
+    for (const FoundHeap& heap : heaps) {
+        if (&heap == &*recorded || heap.blocks.empty()) continue;
+        property::addWarning(
+            beginning.properties,
+            fmt::format(
+                "Only its {} heap is recorded. It has a {} heap too, whose calls are missed and whose memory "
+                "counts as outside malloc; `heapscape inspect {} --every 10s` follows both.",
+                request.allocator, heap.allocator, inspection.facts.pid));
+    }
     if (!recorded->options.empty())
         beginning.properties[property::kAllocatorSettings] = settingsOf(inspection.facts, *recorded);
     BlockKinds& kinds = inspection.kinds.value();

@@ -263,7 +263,7 @@ bool hasInheritedPatches(const ProcessFolder& process, const probe::Settings& se
     });
 }
 
-std::optional<Nanoseconds> detachFrom(const ProcessFolder& process) {
+std::optional<Nanoseconds> detachFrom(const ProcessFolder& process, Patches patches) {
     constexpr unsigned kAttempts = 5;
     if (findLedgers(process).empty()) return std::nullopt;
     const InjectionCode code = InjectionCode::find(process);
@@ -283,6 +283,7 @@ std::optional<Nanoseconds> detachFrom(const ProcessFolder& process) {
             } catch (const CannotInject&) {  // NOLINT(bugprone-empty-catch)
             }
             if (answer == Answer::InUse) throw alreadyAttached(process);
+            if (answer == Answer::Failed && patches != Patches::Ours) continue;
             ledger.restoreCode(stopped);
             isBusy |= answer == Answer::Busy;
         }

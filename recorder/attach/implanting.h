@@ -59,6 +59,8 @@ bool hasInheritedPatches(const ProcessFolder& process, const probe::Settings& se
 
 // Restores the code of a process whose recording has ended, or whose recorder has died, and has it give back
 // the shared memory. Returns the longest pause, or nothing if it has no implant. Throws Error.
-std::optional<Nanoseconds> detachFrom(const ProcessFolder& process);
+// Patches that may be another's are left if the implant cannot be asked whether it is in use.
+enum class Patches { Ours, Anyones };
+std::optional<Nanoseconds> detachFrom(const ProcessFolder& process, Patches patches);
 
 }  // namespace heapscape::recorder

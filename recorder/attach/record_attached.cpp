@@ -32,7 +32,7 @@ bool hasEnded(int64_t pid) {
 
 void detachOrWarn(int64_t pid, const StaticPrograms::Say& say) {
     try {
-        detachFrom(ProcessFolder(pid));
+        detachFrom(ProcessFolder(pid), Patches::Ours);
     } catch (const AlreadyAttached&) {
         return;
     } catch (const Error& error) {
@@ -131,8 +131,8 @@ private:
 
     void attach(const ProcessFolder& process) {
         attachment_.emplace(process, context_);
-        touched_.push_back(process.pid());
         attachment_->connect();
+        touched_.push_back(process.pid());
         if (!collector_) {
             collector_.emplace(CollectorOptions{.output = output_,
                                                 .overwrite = options_.overwrite,

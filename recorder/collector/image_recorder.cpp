@@ -144,6 +144,12 @@ void ImageRecorder::record() {
     sampler.finish();
     unseen_.waitForSearches();
     unseen_.report(properties);
+    if (header.withdrew != 0) {
+        property::addWarning(
+            properties,
+            "Recording stopped when the process installed a seccomp filter, which might have killed it for "
+            "the probe's calls; `heapscape record --attach` checks the filter first.");
+    }
     if (const uint32_t count = header.unrecordedChildren; count != 0) {
         property::addWarning(properties,
                              fmt::format("{} forked children were not recorded: they were under a seccomp "
@@ -224,6 +230,7 @@ Ending ImageRecorder::follow(ImageStreams& streams, Merger& merger, ResidencySam
         End why = end_;
         // It has exec'ed a program that the probe did not reach, or has not reached yet.
         if (why == End::NotYet && hasExeced(merger)) why = End::Replaced;
+        if (why == End::NotYet && header.withdrew != 0) why = End::RecordingOver;
         const bool isLast = why == End::RecordingOver || (!exitSeen && header.exiting != 0);
         exitSeen |= isLast;
         const uint64_t stamp = merger.cutAt(clock_.update());

@@ -114,8 +114,21 @@ HEAPSCAPE_HOOK(hookExit) {
     return HEAPSCAPE_CALL_ORIGINAL();
 }
 
+// Only the filters that were there at the attach are known to let the probe's calls through.
+void withdrawIfSandboxed() {
+    if (!image.sandboxed || image.off) [[likely]]
+        return;
+    if (ownsImage()) {
+        image.header->withdrew = 1;
+        withdrawImage();
+    } else if (image.currentGeneration != nullptr && *image.currentGeneration == 0) {
+        stopRecording();  // a forked child; one of vfork must leave its parent's recording alone
+    }
+}
+
 HEAPSCAPE_HOOK(hookPrctl) {
     noticePrctl(static_cast<int>(a), static_cast<long>(b));
+    withdrawIfSandboxed();
     return HEAPSCAPE_CALL_ORIGINAL();
 }
 
@@ -124,6 +137,7 @@ HEAPSCAPE_HOOK(hookPrctl) {
 void* hookSyscall(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, const PatchedEntry* entry,
                   double f, uintptr_t g) {
     noticeSystemCall(static_cast<long>(a), static_cast<long>(b), static_cast<long>(d));
+    withdrawIfSandboxed();
     using Syscall = void* (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
     return originalOf<Syscall>(entry)(a, b, c, d, e, std::bit_cast<uintptr_t>(f), g);
 }

@@ -140,7 +140,8 @@ struct ImageHeader {
     std::atomic<uint32_t> exiting;
     std::atomic<uint32_t> execsUnderWay;
     std::atomic<uint32_t> unrecordedChildren;  // forked, but not attached
-    std::atomic<uint32_t> programsSpawned;     // by posix_spawn or vfork, so each owes the collector a Hello
+    std::atomic<uint32_t> withdrew;  // an implant has stopped, since the program installs a seccomp filter
+    std::atomic<uint32_t> programsSpawned;  // by posix_spawn or vfork, so each owes the collector a Hello
     std::atomic<uint64_t> lostWithoutRing;
     std::atomic<uint64_t> nanosecondsWaited;  // for room in the rings, by all threads together
 

@@ -144,8 +144,12 @@ bool Injection::canBorrow(const StoppedThread& thread, std::span<const MapEntry>
     const Address top = thread.registers.stackPointer();
     const auto stack =
         std::ranges::partition_point(mappings, [&](const MapEntry& it) { return it.range.end <= top; });
-    if (stack == mappings.end() || stack == mappings.begin() || !stack->writable ||
-        top < stack->range.begin + kStackNeeded)
+    if (stack == mappings.end() || stack == mappings.begin() || !stack->writable) return false;
+    // The first thread's stack grows when it is read below its end, as far as its limit allows.
+    std::byte lowest{};
+    if (top < stack->range.begin + kStackNeeded &&
+        (stack->name != "[stack]" || (stack - 1)->range.end > top - kStackNeeded ||
+         !readMemory(stopped_.memory(), top - kStackNeeded, {&lowest, 1})))
         return false;
     const bool isGuarded = (stack - 1)->range.end == stack->range.begin && !(stack - 1)->writable;
     const Address threadPointer = thread.registers.threadPointer();

@@ -7,6 +7,7 @@
 #include "analysis/base/wording.h"
 #include "analysis/explain/rules/rules.h"
 #include "analysis/explain/unseen.h"
+#include "analysis/heap/sample_fit.h"
 #include "analysis/sites/resident_sites.h"
 #include "formats/text.h"
 
@@ -208,6 +209,14 @@ std::string describeRise(const Heap& heap, const Rise& rise) {
 
 Findings findGrowth(const Facts& facts) {
     const std::optional<Rise> rise = facts.beyondChance(growthAt(facts.heap, facts.at));
+    // A block whose release was lost looks like a leak, but takes no more pages.
+    if (rise && facts.heap.stream().lostAny()) {
+        const KernelPoint* then = readingAt(facts.heap, rise->from.at);
+        const KernelPoint* now = readingAt(facts.heap, facts.at);
+        if (then != nullptr && now != nullptr &&
+            excess(now->anonymous, then->anonymous) < fraction(rise->risen, 4))
+            return {};
+    }
     const bool hasUnwritten = facts.measured && facts.measured->live >= facts.split().live + mebibytes(1);
     if (hasUnwritten && !(rise && rise->isGradual)) {
         const std::optional<Rise> ofPages =

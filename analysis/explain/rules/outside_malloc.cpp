@@ -265,6 +265,19 @@ private:
     }
 
     void unrecorded(const Rise* growth, Bytes before) {
+        if (facts_.heap.stream().beginning == Beginning::MidRun && growth == nullptr) {
+            findings_.push_back(
+                {Cause::UnseenAllocator,
+                 now_.rest,
+                 false,
+                 {},
+                 {},
+                 fmt::format("{} was in use before the recording began. It may be live blocks, free pages or "
+                             "mappings: the trace cannot tell.",
+                             formatBytes(now_.rest)),
+                 "Record the program from its start, or see what `heapscape inspect` says of it."});
+            return;
+        }
         constexpr std::array kKinds = {"an anonymous mapping", "the program break", "the main thread's stack",
                                        "a file's static data"};
         const bool sawMappings = facts_.heap.stream().properties.contains(property::kOwnMappings);
