@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/futex.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -17,7 +18,12 @@ using machine::systemCall;
 
 inline Nanoseconds timeOn(clockid_t clock) {
     timespec now{};
+#if !__GLIBC_PREREQ(2, 31) && !defined HEAPSCAPE_IMPLANT
+    // The older glibc's clock crashes until the library has been initialised, which also sets `environ`.
+    environ == nullptr ? systemCall(SYS_clock_gettime, clock, &now) : clock_gettime(clock, &now);
+#else
     clock_gettime(clock, &now);
+#endif
     return Nanoseconds{static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 +
                        static_cast<uint64_t>(now.tv_nsec)};
 }

@@ -1,7 +1,9 @@
 #include "recorder/replay/player/simulated_clock.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -41,6 +43,8 @@ Function inLibc(std::atomic<Function>& known, const char* name) {
 
 int readRealClock(clockid_t id, timespec* time) {
     static std::atomic<int (*)(clockid_t, timespec*)> original;
+    // Before 2.31, glibc's crashes until the library has been initialised, which also sets `environ`.
+    if (environ == nullptr) return static_cast<int>(syscall(SYS_clock_gettime, id, time));
     return inLibc(original, "clock_gettime")(id, time);
 }
 
