@@ -258,6 +258,25 @@ TEST_F(Attach, GoesAheadUnderAFilterOnlyIfThatAllowsIt) {
     expectToEndWell(3);
 }
 
+TEST_F(Attach, StopsAtAFilterThatComesLater) {
+    start("attach_then_sandbox");
+    attach();
+    expectToEndWell(1);
+    EXPECT_EQ(finish().made(5005), 0);
+    EXPECT_TRUE(contains(said.err, "installed a seccomp filter")) << said.err;
+}
+
+TEST_F(Attach, ARefusedSecondOneLeavesThePatchesOfTheFirst) {
+    start("attach_service");
+    attach();
+    kill(pid, SIGSTOP);
+    ASSERT_TRUE(eventually(
+        [&] { return recorder::statusField(ProcessFolder(pid).text("status"), "State")[0] == 'T'; }));
+    expectRefusal("it is suspended");
+    EXPECT_GT(changedCodeBytes(pid), 0);
+    kill(pid, SIGCONT);
+}
+
 TEST_F(Attach, RefusesWithTheReason) {
     start("attach_service");
     kill(pid, SIGSTOP);
