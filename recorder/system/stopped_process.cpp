@@ -133,9 +133,10 @@ std::vector<int64_t> StoppedProcess::seizeNewThreads(std::vector<int64_t>& seen,
 void StoppedProcess::stopThreads(std::vector<int64_t> threads, Deadline deadline) {
     const auto others = std::ranges::partition(
         threads, [&](int64_t thread) { return failsIfStopped(process_.threadText(thread, "syscall")); });
+    const std::span others(firstOther, threads.end());
     const auto interrupt = [](int64_t thread) { ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0); };
     if (stoppedAt_ == Deadline{}) stoppedAt_ = std::chrono::steady_clock::now();
-    for (const int64_t thread : std::span(threads.begin(), others.begin())) {
+    for (const int64_t thread : std::span(threads.begin(), firstOther)) {
         interrupt(thread);
         awaitThread(thread, deadline);
     }

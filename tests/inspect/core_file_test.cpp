@@ -1,6 +1,7 @@
 #include "recorder/inspect/core_file.h"
 
 #include <elf.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <fstream>

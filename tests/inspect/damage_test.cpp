@@ -1,4 +1,5 @@
 // The quick, seeded cousins of the fuzz targets `walker` and `core`.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <random>

@@ -1,5 +1,6 @@
 // The walkers of jemalloc and mimalloc find the blocks that the program lists, and as many others as the
 // runtime holds in a run with hardly any.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "recorder/inspect/inspection.h"

@@ -14,10 +14,10 @@ class Running : public Window {
 protected:
     // Holds 40 MB, and is known by a word among its arguments.
     const QString word_ = QString("marker-%1").arg(getpid());
-    testing::Process process_{{"perl", "-e",
-                               "$| = 1; @a = map { 'x' x 4000 } 1..10000; print 'ready'; while (1) { $b = "
-                               "'y' x ++$n; undef $b; select(undef, undef, undef, 0.01) }",
-                               "--", word_.toStdString(), "--password=hunter2"}};
+    static constexpr const char* kScript =
+        "$| = 1; @a = map { 'x' x 4000 } 1..10000; print 'ready'; while (1) { $b = 'y' x ++$n; undef $b; "
+        "select(undef, undef, undef, 0.01) }";
+    testing::Process process_{{"perl", "-e", kScript, "--", word_.toStdString(), "--password=hunter2"}};
 
     void chooseIt() {
         waitFor([&] { return process_.outputSoFar() == "ready" && table("running").contains(word_); });

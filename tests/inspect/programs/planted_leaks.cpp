@@ -37,7 +37,7 @@ struct Job {
 };
 
 // Never destroyed, like a cache that a leak checker passes.
-std::unordered_map<long, std::unique_ptr<Session>>& sessions = *new std::unordered_map<long, std::unique_ptr<Session>>;
+auto& sessions = *new std::unordered_map<long, std::unique_ptr<Session>>;
 
 }  // namespace shop
 
