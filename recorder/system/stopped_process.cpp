@@ -131,8 +131,9 @@ std::vector<int64_t> StoppedProcess::seizeNewThreads(std::vector<int64_t>& seen,
 // Those whose call would fail are stopped one at a time, so that our death can leave only one of them
 // unmended.
 void StoppedProcess::stopThreads(std::vector<int64_t> threads, Deadline deadline) {
-    const auto others = std::ranges::partition(
-        threads, [&](int64_t thread) { return failsIfStopped(process_.threadText(thread, "syscall")); });
+    const auto firstOther = std::partition(threads.begin(), threads.end(), [&](int64_t thread) {
+        return failsIfStopped(process_.threadText(thread, "syscall"));
+    });
     const std::span others(firstOther, threads.end());
     const auto interrupt = [](int64_t thread) { ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0); };
     if (stoppedAt_ == Deadline{}) stoppedAt_ = std::chrono::steady_clock::now();
