@@ -50,7 +50,9 @@ Process::Process(const Words& command, const RunOptions& options) : timeoutSecon
     redirect(STDIN_FILENO, files_ / "in", O_RDONLY);
     redirect(STDOUT_FILENO, files_ / "out", O_WRONLY | O_CREAT | O_APPEND);
     redirect(STDERR_FILENO, files_ / "err", O_WRONLY | O_CREAT | O_APPEND);
-    close_range(3, ~0U, 0);
+    if (close_range(3, ~0U, 0) != 0) {  // before Linux 5.9
+        for (int number = 3; number < FD_SETSIZE; ++number) close(number);
+    }
     for (const std::string& setting : options.environment) putenv(const_cast<char*>(setting.c_str()));
     if (options.directory.empty() || chdir(options.directory.c_str()) == 0) {
         execvp(arguments[0], arguments.data());
