@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kMappingCalls[] = {"mmap", "mmap64", "munmap", "mremap", "madvise"};
 
-probe::PatchedHeap libcHeap;
+constinit probe::PatchedHeap libcHeap{};
 
 struct LibcHost : LinkedHost {
     static ArenaId obtained(const probe::PatchedHeap& /*heap*/, const void* block) {

@@ -272,7 +272,8 @@ TEST_F(Attach, ARefusedSecondOneLeavesThePatchesOfTheFirst) {
     kill(pid, SIGSTOP);
     ASSERT_TRUE(eventually(
         [&] { return recorder::statusField(ProcessFolder(pid).text("status"), "State")[0] == 'T'; }));
-    expectRefusal("it is suspended");
+    const Outcome second = heapscape({"record", "-o", scratch / "second", "--attach", std::to_string(pid)});
+    EXPECT_TRUE(contains(second.err, "it is suspended")) << second.err;
     EXPECT_GT(changedCodeBytes(pid), 0);
     kill(pid, SIGCONT);
 }

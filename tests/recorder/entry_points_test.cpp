@@ -169,8 +169,12 @@ TEST_P(LinkedWithMimalloc, CopiesStringsIntoTheHeapThatFreesThem) {
                                       {.environment = {"LD_LIBRARY_PATH=" + scratch.path().string()}});
     ASSERT_EQ(outcome.status, 0) << outcome.out << outcome.err;
     EXPECT_EQ(trace.first().info.allocator, GetParam() == "glibc" ? "mimalloc" : GetParam());
-    EXPECT_EQ(contains(outcome.err, "mi_malloc and its kin still go to"), GetParam() != "glibc")
-        << outcome.err;
+    // Beside another malloc, mimalloc's own calls are a heap of their own. hsmalloc has no shim to patch
+    // them.
+    const bool isUnrecorded = GetParam() == "hsmalloc";
+    EXPECT_EQ(contains(outcome.err, "mi_malloc and its kin still go to"), isUnrecorded) << outcome.err;
+    const auto isMimallocs = [](const LoadedStream& stream) { return stream.info.allocator == "mimalloc"; };
+    EXPECT_EQ(std::ranges::count_if(trace.streams, isMimallocs), isUnrecorded ? 0 : 1) << outcome.err;
     for (const uint64_t size : {23, 5003, 4001, 5005, 5007})
         EXPECT_EQ(trace.first().released(size), 1) << size;
     if (GetParam() == "glibc")
