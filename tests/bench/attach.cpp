@@ -89,8 +89,9 @@ double whileAttached(TimedCalls& calls, const std::string& trace, int endingSign
     const double nanoseconds = calls.nanoseconds();
     kill(recorder.pid(), endingSignal);
     recorder.wait();
-    if (endingSignal != SIGKILL && losslessStream(trace).events() == 0)
-        throw std::runtime_error("nothing was recorded");
+    if (endingSignal == SIGKILL) return nanoseconds;
+    const StreamInfo stream = TraceReader(trace).streams().at(0);
+    if (stream.lostAny() || stream.events() == 0) throw std::runtime_error("calls were lost");
     return nanoseconds;
 }
 
