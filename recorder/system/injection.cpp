@@ -104,7 +104,7 @@ InjectionCode InjectionCode::find(const ProcessFolder& process) {
     };
     std::erase_if(entries,
                   [&](const MapEntry& it) { return !it.executable || (it.name != program && !isLibc(it)); });
-    std::ranges::stable_partition(entries, isLibc);
+    std::stable_partition(entries.begin(), entries.end(), isLibc);
     InjectionCode code;
     for (const MapEntry& entry : entries) {
         searchForCode(process.openMapped(entry), entry, code);

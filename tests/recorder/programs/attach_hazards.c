@@ -121,7 +121,8 @@ int main(int count, char** words) {
     await_threads(made);
     void* block = malloc(50000);
     /* These keep a stack each for later, whose tables need no more of the arena. */
-    for (int i = 0; i < 2; ++i) threads[made + i] = start(churn, &(atomic_int){1});
+    static atomic_int stop_at_once = 1;
+    for (int i = 0; i < 2; ++i) threads[made + i] = start(churn, &stop_at_once);
     for (int i = 0; i < 2; ++i) pthread_join(threads[made + i], NULL);
     threads[made++] = start(hold_arena, NULL);
     await_threads(made);
