@@ -65,8 +65,18 @@ std::optional<Rise> Facts::growthOf(
 }
 
 bool Facts::growsBy(Bytes ResidentSplit::*part) const {
-    return growthOf([&](const SplitPoint& point) { return point.split.*part; }) &&
-           growthOf([](const SplitPoint& point) { return point.split.heap(); });
+    const auto amountOf = [&](const SplitPoint& point) { return point.split.*part; };
+    const std::optional<Rise> rise = growthOf(amountOf);
+    if (!rise || !growthOf([](const SplitPoint& point) { return point.split.heap(); })) return false;
+    // Between samples, the kernel's total cannot tell waste from data that has been freed since.
+    const Course live = liveCourse(heap, at);
+    const bool wasData = std::ranges::any_of(live, [&](const LivePoint& point) {
+        return point.at >= rise->from.at && point.highest >= live.back().live + rise->risen;
+    });
+    if (!wasData) return true;
+    const std::optional<Rise> sampled =
+        analysis::growthOf(heap, sampledCourse(heap, at, Spacing::Samples, amountOf), at);
+    return sampled && sampled->isGradual;
 }
 
 std::string Facts::describe(Origin origin) const {

@@ -317,6 +317,26 @@ TEST(Verdicts, ADamagedTraceIsNeverHealthy) {
     }
 }
 
+// On a busy machine, one sample falls early in the load and the next after all the frees.
+TEST(Verdicts, WasteIsNotGrowingForHavingBeenDataBetweenTwoSamples) {
+    Program program;
+    program.hold(1);
+    program.sample();
+    for (uint64_t blocks = 1; blocks <= 2401; blocks += 100) {
+        program.hold(blocks);
+        program.builder.idle(milliseconds(10));
+        program.builder.reading(std::min<uint64_t>(blocks, 2301) * Program::kSize);
+    }
+    program.hold(1);
+    program.builder.reading(2401 * Program::kSize);
+    program.sample();
+    program.builder.idle(milliseconds(2000));
+    program.sample();
+    const Verdict verdict = program.end();
+    ASSERT_FALSE(verdict.findings.empty());
+    EXPECT_FALSE(verdict.findings[0].growing) << textOf(verdict);
+}
+
 TEST(Verdicts, GrowthNeedsNoFreshSample) {
     Program program;
     program.hold(1);
