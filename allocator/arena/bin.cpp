@@ -13,9 +13,9 @@ constexpr size_t kWasteShare = 256;
 SlabShape shapeFor(size_t blockSize) {
     const size_t page = geometry.pageSize();
     const size_t longest = Chunk::usablePages() * page / 2;
-    size_t bytes = roundUp(larger(blockSize, smaller(kLeastSlabBytes, blockSize * Run::kMaxBlocks)), page);
+    size_t bytes = roundUp(larger(blockSize, smaller(kLeastSlabBytes, blockSize * Run::maxBlocks())), page);
     while (bytes % blockSize > bytes / kWasteShare && bytes + page <= longest) bytes += page;
-    return {bytes, smaller(bytes / blockSize, Run::kMaxBlocks)};
+    return {bytes, smaller(bytes / blockSize, Run::maxBlocks())};
 }
 
 // Numbers the blocks of one class within their slabs. A local copy stays in registers.
@@ -50,8 +50,8 @@ HS_INLINE size_t markFree(Run& slab, Numbering numbering, void* const* blocks, s
     do {
         const size_t number = numbering.of(start, blocks[marked]);
         const uint64_t bit = uint64_t{1} << (number % 64);
-        if ((slab.freeBits[number / 64] & bit) != 0) dieOfDoubleFree(blocks[marked]);
-        slab.freeBits[number / 64] |= bit;
+        if ((slab.freeBits()[number / 64] & bit) != 0) dieOfDoubleFree(blocks[marked]);
+        slab.freeBits()[number / 64] |= bit;
     } while (++marked < count && numbering.covers(start, blocks[marked]));
     return marked;
 }
@@ -62,12 +62,12 @@ void takeFrom(Run& slab, size_t blockSize, void** end, size_t count) {
     void** const last = end - count;
     for (size_t word = 0; end != last; ++word) {
         char* const base = slab.start + word * 64 * blockSize;
-        uint64_t bits = slab.freeBits[word];
+        uint64_t bits = slab.freeBits()[word];
         for (; bits != 0 && end != last; bits &= bits - 1) {
             *--end = base + lowestBit(bits) * blockSize;
             __builtin_prefetch(*end, 1);  // a batch's cache misses overlap; taken singly they would not
         }
-        slab.freeBits[word] = bits;
+        slab.freeBits()[word] = bits;
     }
 }
 
@@ -86,8 +86,8 @@ void Bin::add(Run& slab, SizeClass sizeClass) {
     size_t blocks = shapes[indexOf(sizeClass)].blocks;
     slab.freeBlocks = static_cast<uint16_t>(blocks);
     freeBlocks_.store(freeBlocks_.load() + blocks);
-    for (uint64_t& word : slab.freeBits) {
-        word = blocks >= 64 ? ~uint64_t{0} : (uint64_t{1} << blocks) - 1;
+    for (size_t word = 0; word < Run::maxBlocks() / 64; ++word) {
+        slab.freeBits()[word] = blocks >= 64 ? ~uint64_t{0} : (uint64_t{1} << blocks) - 1;
         blocks -= smaller(blocks, 64);
     }
     withRoom_.insert(&slab);
@@ -148,7 +148,7 @@ bool Bin::isFree(const void* block, SizeClass sizeClass) {
     const Locked locked(mutex_);
     const Run& slab = Chunk::of(block).runAt(block);
     const size_t index = Numbering(sizeClass).of(slab.start, block);
-    return (slab.freeBits[index / 64] >> (index % 64) & 1) != 0;
+    return (slab.freeBits()[index / 64] >> (index % 64) & 1) != 0;
 }
 
 ClassUsage Bin::usage(SizeClass sizeClass) {
@@ -171,7 +171,8 @@ void Bin::verify(SizeClass sizeClass) {
         HS_VERIFY(slab.state == Run::State::Slab && classOfBlock(slab.start) == sizeClass);
         HS_VERIFY(slab.start >= withRoom_.lowest()->start);
         int bits = 0;
-        for (const uint64_t word : slab.freeBits) bits += __builtin_popcountl(word);
+        for (size_t word = 0; word < Run::maxBlocks() / 64; ++word)
+            bits += __builtin_popcountl(slab.freeBits()[word]);
         HS_VERIFY(bits == slab.freeBlocks && bits > 0 && slab.freeBlocks < shapes[indexOf(sizeClass)].blocks);
         freeBlocks += slab.freeBlocks;
     });

@@ -14,21 +14,25 @@
 
 namespace heapscape::allocator {
 
+// A bit for each block of a slab follows it, enough for a page of the smallest.
 struct Run {
-    static constexpr size_t kMaxBlocks = 512;
+    static size_t maxBlocks() { return geometry.pageSize() / 8; }
+    static size_t recordBytes() { return sizeof(Run) + maxBlocks() / 8; }
 
     // Clean and dirty runs are both free: a clean one has no resident page.
     enum class State : uint8_t { Unused, Clean, Dirty, Purging, Slab, Large };
 
     char* start;
-    uint32_t pages;
+    uint16_t pages;
+    uint16_t number;  // of this record
     uint16_t freeBlocks;
     State state;
-    uint64_t freeBits[kMaxBlocks / 64];
     Run* child;
     Run* next;
     Run* previous;
 
+    uint64_t* freeBits() { return reinterpret_cast<uint64_t*>(this + 1); }
+    const uint64_t* freeBits() const { return reinterpret_cast<const uint64_t*>(this + 1); }
     size_t bytes() const { return size_t{pages} << geometry.pageShift; }
     char* end() const { return start + bytes(); }
     bool isFree() const { return state == State::Clean || state == State::Dirty; }
@@ -44,7 +48,7 @@ public:
     }
     static size_t usablePages() { return geometry.pagesPerSpan() - headerPages(); }
 
-    Run& runAt(const void* address) { return runs()[runOfPage()[pageInSpan(address)]]; }
+    Run& runAt(const void* address) { return *runNumbered(runOfPage()[pageInSpan(address)]); }
     Run* before(const Run& run) { return run.start == firstPage() ? nullptr : &runAt(run.start - 1); }
     Run* after(const Run& run) { return pageInSpan(run.end()) == 0 ? nullptr : &runAt(run.end()); }
     char* firstPage() { return spanStart(this) + (headerPages() << geometry.pageShift); }
@@ -55,7 +59,8 @@ public:
         if (run != nullptr) {
             spareRecords_ = run->next;
         } else {
-            run = &runs()[recordsTouched_++];
+            run = runNumbered(recordsTouched_);
+            run->number = static_cast<uint16_t>(recordsTouched_++);
         }
         run->state = state;
         place(*run, start, pages);
@@ -70,14 +75,14 @@ public:
 
     void place(Run& run, char* start, size_t pages) {
         run.start = start;
-        run.pages = static_cast<uint32_t>(pages);
-        runOfPage()[pageInSpan(start)] = runOfPage()[pageInSpan(start) + pages - 1] = numberOf(run);
+        run.pages = static_cast<uint16_t>(pages);
+        runOfPage()[pageInSpan(start)] = runOfPage()[pageInSpan(start) + pages - 1] = run.number;
     }
 
     void setClass(const Run& run, SizeClass sizeClass) {
         const size_t first = pageInSpan(run.start);
         const size_t end = first + run.pages;
-        const uint16_t number = numberOf(run);
+        const uint16_t number = run.number;
         SizeClass* classes = pageClasses(this);
         for (size_t page = first; page < end; ++page) {
             classes[page] = sizeClass;
@@ -92,11 +97,13 @@ public:
 private:
     static size_t headerBytes(size_t records) {
         return geometry.pagesPerSpan() * (sizeof(SizeClass) + sizeof(uint16_t)) + sizeof(Chunk) +
-               records * sizeof(Run);
+               records * Run::recordBytes();
     }
     uint16_t* runOfPage() { return reinterpret_cast<uint16_t*>(this + 1); }
-    Run* runs() { return reinterpret_cast<Run*>(runOfPage() + geometry.pagesPerSpan()); }
-    uint16_t numberOf(const Run& run) { return static_cast<uint16_t>(&run - runs()); }
+    Run* runNumbered(size_t number) {
+        char* first = reinterpret_cast<char*>(runOfPage() + geometry.pagesPerSpan());
+        return reinterpret_cast<Run*>(first + number * Run::recordBytes());
+    }
 
     Run* spareRecords_;
     size_t recordsTouched_;
