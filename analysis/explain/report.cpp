@@ -1,5 +1,6 @@
 #include "analysis/explain/report.h"
 
+#include "analysis/base/parallel.h"
 #include "analysis/explain/shutdown.h"
 #include "analysis/heap/sample_fit.h"
 #include "analysis/heap/sampling.h"
@@ -41,11 +42,15 @@ std::shared_ptr<const Census> measuredAt(const Heap& heap, Instant at, const Pro
 }
 
 void listSites(Report& report) {
-    report.largest = blockSites(report.sites, *report.census, report.measured == report.census);
+    inParallel(2, [&](size_t task) {
+        if (task == 0)
+            report.largest = blockSites(report.sites, *report.census, report.measured == report.census);
+        if (task == 1 && report.measured)
+            report.pinning = pinningSites(report.sites, *report.measured, report.top);
+    });
     keepFirst(report.largest, report.top);
     if (!report.measured) return;
     const Residency& residency = report.measured->residency.value();
-    report.pinning = pinningSites(report.sites, *report.measured, report.top);
     report.mappings = mappingSites(report.sites, residency.own);
     keepFirst(report.mappings, report.top);
     if (residency.sample.detail) report.files = backedFiles(*residency.sample.detail);

@@ -1,6 +1,7 @@
 #include "formats/store/baseline.h"
 
 #include <algorithm>
+#include <future>
 
 #include "formats/codec/event_encoder.h"
 #include "formats/codec/table_codec.h"
@@ -196,10 +197,18 @@ void visitBaseline(const TraceReader& reader, StreamId stream, const BaselineVis
     if (!ancestry.runs.empty()) {
         BaselineFolder(reader, std::move(ancestry), [&](size_t, auto blocks) { visit(blocks); }).fold();
     } else if (ancestry.stored) {
-        std::vector<BaselineBlock> blocks;
-        for (uint64_t part = 0; part < reader.baselineParts(*ancestry.stored); ++part) {
-            reader.readBaselinePart(*ancestry.stored, part, blocks);
-            visit(blocks);
+        // The next part is unpacked while this one is visited.
+        std::array<std::vector<BaselineBlock>, 2> blocks;
+        const auto read = [&](uint64_t part) {
+            reader.readBaselinePart(*ancestry.stored, part, blocks[part % 2]);
+        };
+        const uint64_t parts = reader.baselineParts(*ancestry.stored);
+        if (parts != 0) read(0);
+        for (uint64_t part = 0; part < parts; ++part) {
+            std::future<void> next;
+            if (part + 1 < parts) next = std::async(std::launch::async, read, part + 1);
+            visit(blocks[part % 2]);
+            if (next.valid()) next.get();
         }
     }
 }
