@@ -7,8 +7,10 @@ include(CMakePackageConfigHelpers)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME base)
 
 install(TARGETS heapscape DESTINATION bin)
-install(TARGETS heapscape-shim heapscape-implant heapscape-player hsmalloc-instrumented hsslab-instrumented
-    DESTINATION lib/heapscape)
+install(TARGETS heapscape-shim heapscape-player hsmalloc-instrumented hsslab-instrumented DESTINATION lib/heapscape)
+if(HEAPSCAPE_PATCHES_CODE)
+    install(TARGETS heapscape-implant DESTINATION lib/heapscape)
+endif()
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share)
 install(FILES README.md LICENSE DESTINATION share/doc/heapscape)
 install(DIRECTORY docs DESTINATION share/doc/heapscape PATTERN *.sh EXCLUDE)

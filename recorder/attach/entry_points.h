@@ -8,7 +8,7 @@
 #pragma once
 
 #include "formats/allocators.h"
-#include "recorder/attach/relocation.h"
+#include "recorder/machine/relocation.h"
 #include "recorder/probe/call_shape.h"
 #include "recorder/system/descriptor.h"
 

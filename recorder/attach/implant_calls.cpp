@@ -60,7 +60,7 @@ constexpr SystemCall kRecordingCalls[] = {
     {SYS_ftruncate, {kAnyFile, kAnySize}, "ftruncate"},
     {SYS_fcntl, {kAnyFile, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL}, "fcntl"},
     {SYS_fcntl, {kAnyFile, F_GET_SEALS}, "fcntl"},
-    {SYS_readlink, {kAnyPointer, kAnyPointer, 511}, "readlink"},
+    {SYS_readlinkat, {static_cast<uint64_t>(AT_FDCWD), kAnyPointer, kAnyPointer, 511}, "readlinkat"},
     {SYS_socket, {AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK}, "socket"},
     {SYS_connect, {kAnyFile, kAnyPointer, 29}, "connect"},
     {SYS_getsockopt, {kAnyFile, SOL_SOCKET, SO_PEERCRED, kAnyPointer, kAnyPointer}, "getsockopt"},

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "recorder/attach/relocation.h"
 #include "recorder/implant/briefing.h"
+#include "recorder/machine/relocation.h"
 
 namespace heapscape::recorder {
 

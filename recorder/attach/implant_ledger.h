@@ -4,7 +4,7 @@
 // A ledger begins the mapping that has its implant's code. It is written before any patch that it lists.
 #pragma once
 
-#include "recorder/attach/relocation.h"
+#include "recorder/machine/relocation.h"
 #include "recorder/system/stopped_process.h"
 
 namespace heapscape::recorder {

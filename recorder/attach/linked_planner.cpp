@@ -33,6 +33,7 @@ PlannedAllocator planFor(const ModuleAllocator& found, uint64_t bias, const prob
                              .isLinkedIn = !found.isOwnLibrary};
     if (found.isOwnLibrary && found.definesMalloc) return planned;
     try {
+        if (machine::kWhyNoPatching != nullptr) throw CannotPatch(machine::kWhyNoPatching);
         PatchPlan plan = planPatches(found, {bias, Address{question.area}, question.hooks,
                                              probe::HeapNumber{static_cast<uint8_t>(question.head.detail)},
                                              Bytes{static_cast<uint64_t>(getpagesize())}});

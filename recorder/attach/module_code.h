@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "recorder/attach/relocation.h"
+#include "recorder/machine/relocation.h"
 #include "recorder/system/descriptor.h"
 
 namespace heapscape::recorder {

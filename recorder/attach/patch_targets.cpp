@@ -228,6 +228,11 @@ PatchTargets PatchTargetFinder::find(const ProcessFolder& process) {
 }
 
 void requirePatchable(const std::string& program) {
+    if (machine::kWhyNoPatching != nullptr) {
+        throw Error(program, fmt::format("it is statically linked, and {}", machine::kWhyNoPatching),
+                    "record a build that is linked dynamically, or run `heapscape inspect PID --every 10s` "
+                    "beside it");
+    }
     const std::vector<ModuleAllocator> found = findAllocators(Descriptor::reading(program), program);
     const ModuleAllocator* chief = chiefOf(found);
     if (chief != nullptr && chief->obstacle.empty()) return;

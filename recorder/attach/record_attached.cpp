@@ -235,6 +235,11 @@ void implantAtExec(int64_t pid, const probe::Settings& settings, const std::func
 }  // namespace
 
 void recordAttached(int64_t pid, const RecordOptions& options, const InspectOptions& inspecting) {
+    if (machine::kWhyNoPatching != nullptr) {
+        throw Error(
+            fmt::format("process {}", pid), machine::kWhyNoPatching,
+            fmt::format("run `heapscape inspect {} --every 10s`, or start it under `heapscape record`", pid));
+    }
     prepareForManyProcesses();
     AttachedRecording(pid, options, inspecting).run();
 }

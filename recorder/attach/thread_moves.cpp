@@ -19,12 +19,13 @@ bool isAllocating(const StoppedProcess& process, const StoppedThread& thread, co
     const ModuleAllocator& allocator = targets.allocator;
     const Bytes bias{targets.allocatorModule.bias};
     const std::optional<long> call = thread.registers.systemCall();
-    // glibc waits for an arena in a function without a frame.
-    if (Address caller; call == SYS_futex && allocator.bookkeeping.size() != Bytes{} &&
-                        readMemory(process.memory(), thread.registers.stackPointer(),
-                                   std::as_writable_bytes(std::span(&caller, 1)))) {
-        return caller + kGlibcBeforeItsEntries >= allocator.bookkeeping.begin + bias &&
-               caller < allocator.bookkeeping.end + bias;
+    // glibc waits for an arena in a function that has no frame, or before 2.30 saves two registers.
+    if (std::array<Address, 3> top; call == SYS_futex && allocator.bookkeeping.size() != Bytes{} &&
+                                    readMemory(process.memory(), thread.registers.stackPointer(),
+                                               std::as_writable_bytes(std::span(top)))) {
+        const AddressRange inMalloc{allocator.bookkeeping.begin + bias - kGlibcBeforeItsEntries,
+                                    allocator.bookkeeping.end + bias};
+        return inMalloc.contains(top.front()) || inMalloc.contains(top.back());
     }
     if (call) return std::ranges::count(kOfAllocators, *call) != 0;
     const Address pc = thread.registers.instructionPointer() - bias;

@@ -93,6 +93,7 @@ UnwindRule StackResolver::ruleAt(uint64_t pc) {
         if (module == nullptr) return UnwindRule::ofFrameRecord();
         UnwindRule rule =
             module->file ? module->file->ruleFor(pc - module->bias) : UnwindRule{UnwindRule::NoUnwindInfo};
+        if (isKernelsSignalReturn(*module, pc)) rule = {UnwindRule::Unusual};
         // V8's built-in functions were generated when it was built, and are linked into it.
         if (rule.kind == UnwindRule::NoUnwindInfo && module->file && module->file->runtimes().isV8)
             rule = UnwindRule::ofFrameRecord();

@@ -8,10 +8,10 @@ foreach(folder probe shim implant)
     heapscape_expose(heapscape-implant PRIVATE recorder/${folder})
 endforeach()
 heapscape_strict(heapscape-implant)
-target_link_libraries(heapscape-implant PRIVATE heapscape_event gcc)
+target_link_libraries(heapscape-implant PRIVATE heapscape_event heapscape_machine_inside gcc)
 target_compile_definitions(heapscape-implant PRIVATE HEAPSCAPE_IMPLANT)
 # Always optimised: some hooks must end in a jump.
-target_compile_options(heapscape-implant PRIVATE -O2 -mprfchw
+target_compile_options(heapscape-implant PRIVATE -O2
     -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables -fvisibility=hidden
     -ftls-model=local-dynamic -fno-stack-protector -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS
     -ffunction-sections -fdata-sections)

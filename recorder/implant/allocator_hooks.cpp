@@ -1,13 +1,10 @@
 #include "recorder/implant/allocator_hooks.h"
 
-#include "recorder/implant/thread_blocks.h"
 #include "recorder/probe/life_cycle.h"
 
 namespace heapscape::implant {
 
 using namespace probe;
-
-__thread EntryState entryState;
 
 namespace {
 

@@ -2,13 +2,11 @@
 #pragma once
 
 #include "recorder/implant/briefing.h"
-#include "recorder/probe/entry_hooks.h"
+#include "recorder/implant/thread_blocks.h"
 #include "recorder/probe/image.h"
 #include "recorder/shim/glibc.h"
 
 namespace heapscape::implant {
-
-[[gnu::visibility("hidden")]] extern __thread probe::EntryState entryState;
 
 inline const probe::PatchedHeap& patchedHeap() {
     return *reinterpret_cast<const probe::PatchedHeap*>(briefing.heap);
@@ -23,7 +21,10 @@ void forgetPassedBlocks();
 
 struct ImplantHost : probe::HookHost {
     [[gnu::always_inline]] static probe::EntryState* state() {
-        return probe::image.off.load(std::memory_order_relaxed) ? nullptr : &probe::foundOnce(entryState);
+        return probe::image.off.load(std::memory_order_relaxed) ? nullptr : ownEntryState();
+    }
+    [[gnu::always_inline]] static probe::Writer& writerOf(probe::EntryState& state) {
+        return writerBeside(state);
     }
     [[gnu::always_inline]] static bool mayBeEarlier(const void* block) {
         return !probe::startsInSample(block) && briefing.hasEarlierBlocks;
@@ -31,16 +32,18 @@ struct ImplantHost : probe::HookHost {
     // No allocator rounds a size up by more.
     [[gnu::always_inline]] static size_t sizeThatMayCount(size_t size) { return 2 * size + 64; }
 
-    [[gnu::always_inline]] static bool allocatedQuickly(const probe::Allocation& allocation,
+    [[gnu::always_inline]] static bool allocatedQuickly(probe::Writer& self,
+                                                        const probe::Allocation& allocation,
                                                         uintptr_t caller) {
         if (mayBeEarlier(allocation.block) && probe::mayBeStray(allocation.block, allocation.usable))
             [[unlikely]]
             noticeNewBlock(probe::Allocation(allocation));
-        return probe::allocatedQuickly(allocation, caller);
+        return probe::allocatedQuickly(allocation, caller, self);
     }
-    [[gnu::always_inline]] static void releasing(Op op, const void* block) {
-        if (mayBeEarlier(block)) adoptIfEarlier(block);
-        probe::releasing(op, block);
+    [[gnu::always_inline]] static void releasing(probe::Writer& self, Op op, const void* block) {
+        if (mayBeEarlier(block)) [[unlikely]]
+            adoptIfEarlier(block);
+        HookHost::releasing(self, op, block);
     }
     static probe::Resizing resizing(const void* block, size_t usable) {
         if (mayBeEarlier(block)) adoptIfEarlier(block);
@@ -54,6 +57,12 @@ struct ImplantHost : probe::HookHost {
 
     static void lostCall() { probe::countLostCall(probe::writer); }
 
+    [[gnu::always_inline]] static bool readsHeader(const probe::PatchedHeap& heap, probe::Allocation& made) {
+        if (heap.kind != AllocatorKind::Glibc || !shim::glibc::inspectQuickly(made.block, made.arena))
+            return false;
+        made.usable = shim::glibc::usableSize(made.block);
+        return true;
+    }
     [[gnu::always_inline]] static ArenaId obtained(const probe::PatchedHeap& heap, const void* block) {
         if (heap.kind != AllocatorKind::Glibc) return ArenaId::None;
         ArenaId arena = ArenaId::None;

@@ -12,14 +12,11 @@ namespace {
 
 using namespace probe;
 
-constexpr unsigned kEntryBits = 14;
-constexpr size_t kEntries = size_t{1} << kEntryBits;
-constexpr size_t kNeighbours = 64;  // entries among which a thread's is found
 constexpr size_t kMaxBlocks = 8192;
 constexpr uint64_t kChanging = 1;  // no thread's key
 constexpr unsigned kSweptForNewThread = 4;
 
-struct Entry;
+}  // namespace
 
 struct alignas(64) Block {
     char variables[kThreadLocalBytes];
@@ -29,36 +26,19 @@ struct alignas(64) Block {
     uint32_t id;
 };
 
-struct Entry {
-    std::atomic<uint64_t> key;
-    Block* block;
-};
-
 constinit Entry entries[kEntries + kNeighbours]{};
+intptr_t idOffset;
+size_t writerOffset;
+size_t entryStateOffset;
+__thread EntryState entryState;
+
+namespace {
+
 constinit Block blocks[kMaxBlocks]{};
 constinit Block spare{};  // shared by the threads that get none, whose calls count as lost
 std::atomic<size_t> blocksUsed;
 std::atomic<size_t> nextSwept;
-size_t writerOffset;
-// Where libc keeps the id. If that is unknown, a thread's ring passes to the next one on its stack.
-intptr_t idOffset;
 std::atomic<bool> idWasSought;
-
-uint32_t idAt(uintptr_t threadPointer) {
-    return *reinterpret_cast<const uint32_t*>(threadPointer + static_cast<uintptr_t>(idOffset));
-}
-
-uint64_t keyOf(uintptr_t threadPointer, uint32_t id) {
-    return threadPointer << 16 ^ id;
-}
-
-Entry* firstEntryOf(uintptr_t threadPointer) {
-    return &entries[threadPointer * 0x9e3779b97f4a7c15 >> (64 - kEntryBits)];
-}
-
-uintptr_t ownThreadPointer() {
-    return reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
-}
 
 Writer& writerIn(Block& block) {
     return *reinterpret_cast<Writer*>(block.variables + writerOffset);
@@ -173,7 +153,8 @@ Block& admitThread(uintptr_t threadPointer) {
     return block;
 }
 
-[[gnu::noinline]] void findWriter(const Block& own) {
+[[gnu::noinline]] void findOffsets(const Block& own) {
+    entryStateOffset = static_cast<size_t>(reinterpret_cast<char*>(&entryState) - own.variables);
     writerOffset = static_cast<size_t>(reinterpret_cast<char*>(&writer) - own.variables);
 }
 
@@ -183,7 +164,7 @@ Block& admitThread(uintptr_t threadPointer) {
     uint64_t mask = 0;
     systemCall(SYS_rt_sigprocmask, SIG_SETMASK, &allSignals, &mask, sizeof mask);
     Block& block = admitThread(threadPointer);
-    if (&block == blocks) findWriter(block);
+    if (&block != &spare) findOffsets(block);
     systemCall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
     return block.variables + offset;
 }
@@ -198,6 +179,10 @@ bool anyThreadHasEntered() {
     return false;
 }
 
+EntryState* findEntryState() {
+    return &entryState;
+}
+
 void sweepThreads(unsigned most) {
     const size_t used = blocksUsed;
     for (size_t i = 0; i < most && i < used; ++i) freeIfEnded(blocks[nextSwept++ % used]);
@@ -209,11 +194,9 @@ struct ThreadLocalIndex {
 };
 
 extern "C" [[gnu::used]] void* __tls_get_addr(const ThreadLocalIndex* index) {
-    const uintptr_t threadPointer = ownThreadPointer();
-    const Entry& entry = *firstEntryOf(threadPointer);
-    if (entry.key.load(std::memory_order_relaxed) != keyOf(threadPointer, idAt(threadPointer))) [[unlikely]]
-        return findSlowly(threadPointer, index->offset);
-    return entry.block->variables + index->offset;
+    char* const variables = variablesAtFirstTry();
+    return variables != nullptr ? variables + index->offset
+                                : findSlowly(machine::threadIdentity(), index->offset);
 }
 
 }  // namespace heapscape::implant

@@ -406,13 +406,17 @@ private:
             if (mapping == nullptr) continue;
             Address begin = middle - std::min(middle - mapping->range.begin, kMostThreadLocal);
             if (begin < thread.stackPointer && thread.stackPointer < middle) begin = thread.stackPointer;
-            scanner.forEachWord({begin, middle}, [&](Address at, uint64_t value) {
-                if (taken_.find(Address{value}) == nullptr) return;
-                const std::vector<Address> heads = cacheHeadsIn(Address{value});
-                const bool hasBlocks =
-                    std::ranges::any_of(heads, [](Address head) { return head != Address{}; });
-                if (!heads.empty()) votes[static_cast<int64_t>(raw(at) - raw(middle))] += hasBlocks ? 100 : 1;
-            });
+            // They lie below the thread pointer on some processors, and above it on others.
+            scanner.forEachWord({begin, std::min(middle + kMostThreadLocal, mapping->range.end)},
+                                [&](Address at, uint64_t value) {
+                                    if (taken_.find(Address{value}) == nullptr) return;
+                                    const std::vector<Address> heads = cacheHeadsIn(Address{value});
+                                    const bool hasBlocks = std::ranges::any_of(
+                                        heads, [](Address head) { return head != Address{}; });
+                                    if (!heads.empty())
+                                        votes[static_cast<int64_t>(raw(at) - raw(middle))] +=
+                                            hasBlocks ? 100 : 1;
+                                });
         }
         // The stack lies further off, and may hold an old copy.
         const auto best = std::ranges::max_element(

@@ -26,13 +26,18 @@ struct EntryState {
 
 // Ops and kinds of note arrive with their heap's number in them.
 struct HookHost {
-    [[gnu::always_inline]] static bool allocatedQuickly(const Allocation& allocation, uintptr_t caller) {
-        return probe::allocatedQuickly(allocation, caller);
+    [[gnu::always_inline]] static Writer& writerOf(EntryState& /*state*/) { return writer; }
+    [[gnu::always_inline]] static bool allocatedQuickly(Writer& self, const Allocation& allocation,
+                                                        uintptr_t caller) {
+        return probe::allocatedQuickly(allocation, caller, self);
     }
     static void allocated(const Allocation& allocation, const CallSite& site) {
         recordAllocation(nullptr, allocation, site);
     }
-    [[gnu::always_inline]] static void releasing(Op op, const void* block) { probe::releasing(op, block); }
+    [[gnu::always_inline]] static void releasing(Writer& self, Op op, const void* block) {
+        if (!releasingQuickly(op, block, self)) [[unlikely]]
+            recordRelease(op, block);
+    }
     static Resizing resizing(const void* block, size_t usable) { return probe::resizing(block, usable); }
     static void resized(Resizing old, const Allocation& allocation, const CallSite& site) {
         probe::resized(old, allocation, site);
@@ -52,6 +57,8 @@ struct HookHost {
 
     // For an allocator whose arenas and mappings are read from its blocks, as glibc's are. `obtained` returns
     // the block's arena; it is also called for the old block of a realloc that failed.
+    // `readsHeader` is the quick way, which fills in the usable size too, or returns false.
+    static bool readsHeader(const PatchedHeap& /*heap*/, Allocation& /*made*/) { return false; }
     static ArenaId obtained(const PatchedHeap& /*heap*/, const void* /*block*/) { return ArenaId::None; }
     static void givingUp(const PatchedHeap& /*heap*/, const void* /*block*/) {}
     static void gaveUp(const PatchedHeap& /*heap*/) {}
@@ -76,7 +83,7 @@ public:
         if (!mayBeRecorded(*state, heapOf(*entry), block, size)) return block;
         const size_t alignment = entry->shape.arguments.alignment != Arguments::kAbsent ? second : 0;
         const Allocation allocation = describe(*state, *entry, {entry->shape.op, size, alignment}, block);
-        if (!Host::allocatedQuickly(allocation, caller)) [[unlikely]]
+        if (!Host::allocatedQuickly(Host::writerOf(*state), allocation, caller)) [[unlikely]]
             Host::allocated(Allocation(allocation), HEAPSCAPE_CALL_SITE());
         return block;
     }
@@ -92,7 +99,7 @@ public:
         EntryState* const state = Host::state();
         if (passes(state, *entry, caller)) [[unlikely]]
             return original(address, second, third);
-        Host::releasing(onHeap(heap.number, entry->shape.op), block);
+        Host::releasing(Host::writerOf(*state), onHeap(heap.number, entry->shape.op), block);
         Host::givingUp(heap, block);
         void* const result = within(*state, *entry, [&] { return original(address, second, third); });
         Host::gaveUp(heap);
@@ -225,6 +232,9 @@ private:
             onHeap(heap.number, request.op), block, request.size, 0, request.arena, request.alignment};
         if (block == nullptr) [[unlikely]]
             return made;
+        if (Host::readsHeader(heap, made)) [[likely]]
+            return made;
+        made.arena = request.arena;
         made.usable = heap.usableSize != 0 ? usableSize(heap, block) : roundedSize(heap, request);
         if (made.arena == ArenaId::None) made.arena = Host::obtained(heap, block);
         if (heap.control != 0 && made.arena == ArenaId::None) {
@@ -241,7 +251,7 @@ private:
     }
 
     static void record(const Allocation& allocation, const CallSite& site) {
-        if (!Host::allocatedQuickly(allocation, site.pc)) Host::allocated(allocation, site);
+        if (!Host::allocatedQuickly(writer, allocation, site.pc)) Host::allocated(allocation, site);
     }
 
     static void makeOrResize(EntryState& state, const PatchedEntry& entry, Invocation& call,
@@ -300,7 +310,7 @@ private:
                                       const PatchedHeap* heap) {
             if (block == nullptr) return true;
             if (startsInSample(block)) Host::describeBlock(RecordKind::Visited, block, size);
-            Host::releasing(onHeap(heap->number, Op::Free), block);
+            Host::releasing(writer, onHeap(heap->number, Op::Free), block);
             return true;
         };
         const PatchedHeap& heap = heapOf(entry);

@@ -3,6 +3,7 @@
 // nothing but the stack. system() and popen() pass `environ` on as it is.
 
 #include <alloca.h>
+#include <fcntl.h>
 #include <spawn.h>
 #include <unistd.h>
 
@@ -84,7 +85,7 @@ bool canFollow(ProgramName program) {
     const size_t length = std::strcspn(preloadedLibraries(), ":");
     auto* probe = static_cast<char*>(alloca(length + 1));
     *static_cast<char*>(mempcpy(probe, preloadedLibraries(), length)) = 0;
-    return systemCall(SYS_access, probe, R_OK) == 0;
+    return systemCall(SYS_faccessat, AT_FDCWD, probe, R_OK) == 0;
 }
 
 // The counter stays raised if the program starts. An exec that succeeds never returns, and a spawn returns 0.

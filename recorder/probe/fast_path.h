@@ -81,14 +81,14 @@ template <typename Fill>
         });
 }
 
-[[gnu::always_inline]] inline bool allocatedQuickly(const Allocation& allocation, uintptr_t caller) {
+[[gnu::always_inline]] inline bool allocatedQuickly(const Allocation& allocation, uintptr_t caller,
+                                                    Writer& self) {
     const size_t size = allocation.size;
     if (!startsInSample(allocation.block))
         return !mayBeStray(allocation.block, size) && allocation.block != nullptr;
     if (allocation.alignment > 1 || !AllocationWord::fits(size, allocation.usable)) [[unlikely]]
         return false;
     const uint64_t word = AllocationWord::of(allocation.op, allocation.arena, size, allocation.usable);
-    Writer& self = foundOnce(writer);
     return allocateQuickly(
         self, static_cast<int64_t>(size + self.stackBias), caller,
         AllocationWord::kWords, [&](uint64_t * place) __attribute__((always_inline)) {
@@ -98,12 +98,11 @@ template <typename Fill>
         });
 }
 
-[[gnu::always_inline]] inline bool releasingQuickly(Op op, const void* block) {
+[[gnu::always_inline]] inline bool releasingQuickly(Op op, const void* block, Writer& self) {
     if (!startsInSample(block)) return !strays.has(addressOf(block));
     const auto address = reinterpret_cast<uintptr_t>(block);
-    return ReleaseWord::fits(address) && writeQuickly(foundOnce(writer), 1, 1, [&](uint64_t* place) {
-               *place = ReleaseWord::of(op, address);
-           });
+    return ReleaseWord::fits(address) &&
+           writeQuickly(self, 1, 1, [&](uint64_t* place) { *place = ReleaseWord::of(op, address); });
 }
 
 [[gnu::always_inline]] inline void allocated(const Allocation& allocation, const CallSite& site) {

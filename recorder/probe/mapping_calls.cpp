@@ -53,7 +53,7 @@ void appendNumber(char* text, uint32_t number, uint32_t base, unsigned width) {
     if (!image.off && !image.sandboxed) {
         char link[40] = "/proc/thread-self/fd/";
         appendNumber(link, static_cast<uint32_t>(file), 10, 1);
-        if (systemCall(SYS_readlink, link, name, sizeof name - 1) == sizeof name - 1)
+        if (systemCall(SYS_readlinkat, AT_FDCWD, link, name, sizeof name - 1) == sizeof name - 1)
             std::memcpy(name + sizeof name - sizeof "…", "…", sizeof "…");
         // Only the files of a tmpfs can have seals.
         if (systemCall(SYS_fcntl, file, F_GET_SEALS) >= 0) kind = OwnMappingKind::Shared;

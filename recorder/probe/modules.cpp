@@ -1,5 +1,6 @@
 #include "recorder/probe/modules.h"
 
+#include <fcntl.h>
 #include <sys/auxv.h>
 
 #include <algorithm>
@@ -90,7 +91,8 @@ void announceCodeAmong(Writer& self, const uintptr_t* words, size_t wordCount) {
     if (!loaderHasAllocated.load(std::memory_order_relaxed)) return;
     for (size_t i = 0; i < wordCount; ++i) {
         // Libraries are mapped far up; this passes over most small numbers.
-        if (words[i] >> 32 != 0 && words[i] >> machine::kAddressBits == 0) announceCode(self, words[i]);
+        const uintptr_t pc = machine::withoutSignature(words[i]);
+        if (pc >> 32 != 0 && pc >> machine::kAddressBits == 0) announceCode(self, pc);
     }
 }
 
@@ -111,9 +113,9 @@ uint32_t moduleUnloads() {
 
 const char* executablePath() {
     // With no interpreter's address, the loader itself was run, and is what /proc would name.
-    const bool known =
-        executable[0] != 0 ||
-        (getauxval(AT_BASE) != 0 && systemCall(SYS_readlink, "/proc/self/exe", executable, kMaxPath - 1) > 0);
+    const bool known = executable[0] != 0 ||
+                       (getauxval(AT_BASE) != 0 &&
+                        systemCall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", executable, kMaxPath - 1) > 0);
     return known ? executable : reinterpret_cast<const char*>(getauxval(AT_EXECFN));
 }
 

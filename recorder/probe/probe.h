@@ -13,6 +13,7 @@
 
 #include "formats/event.h"
 #include "formats/note_kind.h"
+#include "recorder/probe/ring_writer.h"
 
 namespace heapscape::probe {
 
@@ -55,8 +56,8 @@ inline void resized(Resizing old, const Allocation& allocation, const CallSite& 
 
 // The first two again, for a caller that keeps its own slow way out of line. If they return false they have
 // done nothing.
-inline bool allocatedQuickly(const Allocation& allocation, uintptr_t caller);
-inline bool releasingQuickly(Op op, const void* block);
+inline bool allocatedQuickly(const Allocation& allocation, uintptr_t caller, Writer& self = writer);
+inline bool releasingQuickly(Op op, const void* block, Writer& self = writer);
 
 // formats/note_kind.h says what the arguments mean. Report a Map after the range is obtained, an Unmap
 // before it is given up, and a Purge after it succeeded. May be called with the allocator's locks held.

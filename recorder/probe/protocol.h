@@ -9,7 +9,8 @@
 // The gate. A fenced clock read costs more than all the rest of a record, and a shared counter more
 // still once two threads are busy. So a thread that finds itself alone puts its id in `gate`, takes one
 // stamp, and reuses it while the id stays there. Every thread that takes a stamp then clears another's
-// id, and so does the collector between reading the clock and the heads.
+// id, and so does the collector between reading the clock and the heads. A block may change hands with no
+// barrier, so the clearing is ordered before later stores, and the holder's look after earlier loads.
 #pragma once
 
 #include <pthread.h>
@@ -59,7 +60,7 @@ struct SocketName {
 };
 
 inline uint64_t readClock(const Settings& settings) {
-    return settings.cycleCounter != 0 ? machine::cycleCounter() : raw(monotonicTime());
+    return settings.cycleCounter != 0 ? machine::uniqueCycleCount() : raw(monotonicTime());
 }
 
 // Start and Stop come from `heapscape start` and `heapscape stop`, without memory.
@@ -159,8 +160,9 @@ struct ImageHeader {
 struct WalkedFrame {
     uintptr_t sp;
     uintptr_t pc;
-    uintptr_t fp;      // 0 unless stepping out of this frame needs it
-    uintptr_t fpSlot;  // where on the stack fp was saved; 0 if it was still in its register
+    uintptr_t fp;          // 0 unless stepping out of this frame needs it
+    uintptr_t fpSlot;      // where on the stack fp was saved; 0 if it was still in its register
+    uint32_t returnWords;  // of its rule
 };
 
 enum class RingUse : uint32_t { Free, Claimed, Owned };

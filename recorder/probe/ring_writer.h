@@ -48,17 +48,6 @@ struct Writer {
 
 [[gnu::visibility("hidden")]] extern __thread Writer writer;
 
-// For the fast path. In the implant it takes a call to find a thread's variable, which the compiler would
-// repeat.
-template <typename Variable>
-[[gnu::always_inline]] inline Variable& foundOnce(Variable& threadLocal) {
-    Variable* place = &threadLocal;
-#ifdef HEAPSCAPE_IMPLANT
-    asm("" : "+r"(place));
-#endif
-    return *place;
-}
-
 inline bool enter(Writer& self) {
     if (self.busy) return false;
     self.busy = true;
@@ -76,6 +65,7 @@ inline bool hasRoom(const Writer& self, uint32_t words) {
 }
 
 inline bool holdsGate(const Writer& self) {
+    machine::orderLoads();
     return self.header->gate.load(std::memory_order_acquire) == self.id;
 }
 
@@ -87,7 +77,10 @@ inline uint64_t* nextRecord(const Writer& self) {
 [[gnu::always_inline]] inline void putStamp(Writer& self, uint64_t now) {
     std::atomic<uint32_t>& gate = self.header->gate;
     const uint32_t holder = machine::onceKnown(&gate, now)->load(std::memory_order_acquire);
-    if (holder != 0 && holder != self.id) gate.store(0, std::memory_order_release);
+    if (holder != 0 && holder != self.id) {
+        gate.store(0, std::memory_order_release);
+        machine::orderStores();
+    }
     *nextRecord(self) = StampWord::of(now);
     ++self.head;
 }
@@ -100,7 +93,7 @@ inline uint64_t* nextRecord(const Writer& self) {
         header.countersWanted.load(std::memory_order_relaxed) != 0)
         return false;
     --self.untilClaim;
-    putStamp(self, machine::cycleCounter());
+    putStamp(self, machine::uniqueCycleCount());
     return true;
 }
 

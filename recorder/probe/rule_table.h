@@ -4,11 +4,12 @@
 
 #include <atomic>
 
-#include "recorder/probe/machine.h"
+#include "recorder/machine/machine.h"
 
 namespace heapscape::probe {
 
-// The frame's base (DWARF's CFA) is the caller's stack pointer, and the return address lies just below it.
+// The frame's base (DWARF's CFA) is the caller's stack pointer. The return address lies below it, and the
+// caller's frame pointer below that.
 struct UnwindRule {
     enum Kind : uint32_t {
         Missing,
@@ -18,19 +19,24 @@ struct UnwindRule {
         NoUnwindInfo,
         Unusual,  // a signal frame, say: only libunwind can step through it
     };
-    static constexpr uint32_t kMaxBaseWords = (1U << 19) - 1;
-    static constexpr uint32_t kMaxSavedWords = (1U << 8) - 1;
+    static constexpr uint32_t kMaxBaseWords = (1U << machine::kRuleBaseBits) - 1;
+    static constexpr uint32_t kMaxReturnWords = (1U << machine::kRuleReturnBits) - 1;
+    static constexpr uint32_t kMaxSavedWords = (1U << machine::kRuleSavedBits) - 1;
 
-    Kind kind : 3 = Missing;
-    uint32_t baseWords : 19 = 0;  // from the register up to the base
-    uint32_t savedWords : 8 = 0;  // from the base down to the caller's frame pointer; 0 if not saved
+    Kind kind = Missing;
+    uint32_t baseWords = 0;    // from the register up to the base
+    uint32_t returnWords = 0;  // between the base and the return address
+    uint32_t savedWords = 0;   // from the return address down to the caller's frame pointer; 0 if not saved
 
     // For code without unwind tables that links its frames: the caller's frame pointer, then the return
     // address.
-    static constexpr UnwindRule ofFrameRecord() { return {FromFramePointer, 2, 2}; }
+    static constexpr UnwindRule ofFrameRecord() { return {FromFramePointer, 2, 0, 1}; }
 
     uintptr_t base(uintptr_t sp, uintptr_t fp) const {
         return (kind == FromFramePointer ? fp : sp) + baseWords * machine::kWord;
+    }
+    static constexpr uintptr_t returnSlot(uintptr_t base, uint32_t returnWords) {
+        return base - (1 + (returnWords & kMaxReturnWords)) * machine::kWord;
     }
 };
 
@@ -46,8 +52,9 @@ public:
             const uint64_t entry = way.load(std::memory_order_relaxed);
             if (matches(entry, pc)) {
                 return {static_cast<UnwindRule::Kind>(entry & 7),
-                        static_cast<uint32_t>(entry >> 3 & UnwindRule::kMaxBaseWords),
-                        static_cast<uint32_t>(entry >> 22 & UnwindRule::kMaxSavedWords)};
+                        static_cast<uint32_t>(entry >> kBaseAt & UnwindRule::kMaxBaseWords),
+                        static_cast<uint32_t>(entry >> kReturnAt & UnwindRule::kMaxReturnWords),
+                        static_cast<uint32_t>(entry >> kSavedAt & UnwindRule::kMaxSavedWords)};
             }
         }
         return {};
@@ -60,8 +67,9 @@ public:
         for (unsigned way = kWays; way-- > 0;) {
             if (bucket[way].load(std::memory_order_relaxed) == 0) chosen = &bucket[way];
         }
-        chosen->store(pc >> kBucketBits << kRuleBits | uint64_t{rule.savedWords} << 22 |
-                          uint64_t{rule.baseWords} << 3 | rule.kind,
+        chosen->store(pc >> kBucketBits << kRuleBits | uint64_t{rule.savedWords} << kSavedAt |
+                          uint64_t{rule.returnWords} << kReturnAt | uint64_t{rule.baseWords} << kBaseAt |
+                          rule.kind,
                       std::memory_order_relaxed);
     }
 
@@ -73,7 +81,10 @@ public:
 
 private:
     static constexpr unsigned kBucketBits = 13;
-    static constexpr unsigned kRuleBits = 30;
+    static constexpr unsigned kBaseAt = 3;
+    static constexpr unsigned kReturnAt = kBaseAt + machine::kRuleBaseBits;
+    static constexpr unsigned kSavedAt = kReturnAt + machine::kRuleReturnBits;
+    static constexpr unsigned kRuleBits = kSavedAt + machine::kRuleSavedBits;
     static constexpr unsigned kWays = 8;
     static_assert(machine::kAddressBits - kBucketBits + kRuleBits <= 64);
 

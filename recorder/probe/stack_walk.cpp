@@ -27,6 +27,10 @@ uintptr_t wordAt(uintptr_t address) {
     return *reinterpret_cast<const uintptr_t*>(address);
 }
 
+uintptr_t returnAddressAt(uintptr_t slot) {
+    return machine::withoutSignature(wordAt(slot));
+}
+
 uintptr_t granuleOf(uintptr_t address) {
     return address & ~(kProtectionGranule - 1);
 }
@@ -66,9 +70,11 @@ bool StackWalk::canReadUpTo(uintptr_t end) {
 // the next frame out that has changed, or 0.
 uint32_t StackWalk::firstDifference(uint32_t depth) const {
     const WalkedFrame* frames = self_.ring->lastStack;
-    for (; depth > 0; --depth) {
+    for (const uint32_t standing = depth; depth > 0; --depth) {
         const WalkedFrame& frame = frames[depth - 1];
-        if (wordAt(frame.sp - kWord) != frame.pc) break;
+        if (depth != standing &&
+            returnAddressAt(UnwindRule::returnSlot(frame.sp, frames[depth].returnWords)) != frame.pc)
+            break;
         if (frame.fp != 0 && frame.fp != (frame.fpSlot >= at_.sp ? wordAt(frame.fpSlot) : at_.fp)) break;
     }
     return depth;
@@ -100,15 +106,17 @@ StackWalk::End StackWalk::walkFrames() {
         if (rule.kind == UnwindRule::Missing && !announceCode(self_, at_.pc))
             rule = UnwindRule::ofFrameRecord();
         if (rule.kind == UnwindRule::Missing || rule.kind == UnwindRule::Unusual) return End::Copy;
-        fresh[count_++] = {at_.sp, at_.pc, rule.kind == UnwindRule::FromFramePointer ? at_.fp : 0, fpSlot_};
+        fresh[count_++] = {at_.sp, at_.pc, rule.kind == UnwindRule::FromFramePointer ? at_.fp : 0, fpSlot_,
+                           rule.returnWords};
         if (rule.kind == UnwindRule::Outermost) return End::Complete;
         const uintptr_t base = rule.base(at_.sp, at_.fp);
-        const uintptr_t saved = rule.savedWords * kWord;
+        const uintptr_t returnSlot = UnwindRule::returnSlot(base, rule.returnWords);
+        const uintptr_t savedSlot = returnSlot - rule.savedWords * kWord;
         if (rule.kind == UnwindRule::NoUnwindInfo || base % kWord != 0 || base <= at_.sp ||
-            saved > base - at_.sp || !canReadUpTo(base))
+            base - savedSlot > base - at_.sp || !canReadUpTo(base))
             break;
-        if (saved != 0) at_.fp = wordAt(fpSlot_ = base - saved);
-        at_.pc = wordAt(base - kWord);
+        if (rule.savedWords != 0) at_.fp = wordAt(fpSlot_ = savedSlot);
+        at_.pc = returnAddressAt(returnSlot);
         at_.sp = base;
     }
     return End::CutShort;

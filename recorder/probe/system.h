@@ -10,7 +10,7 @@
 #include <ctime>
 
 #include "formats/types.h"
-#include "recorder/probe/machine.h"
+#include "recorder/machine/machine.h"
 
 namespace heapscape::probe {
 

@@ -9,8 +9,8 @@
 #include <map>
 #include <sstream>
 
+#include "recorder/machine/borrowing.h"
 #include "recorder/system/descriptor.h"
-#include "recorder/system/processor.h"
 
 namespace heapscape::replay {
 namespace {

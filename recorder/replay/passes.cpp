@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "formats/text.h"
-#include "recorder/probe/machine.h"
+#include "recorder/machine/machine.h"
 #include "recorder/replay/replay_writer.h"
 
 namespace heapscape::replay {

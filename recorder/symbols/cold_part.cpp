@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "recorder/machine/relocation.h"
+
 namespace heapscape::recorder {
 namespace {
 
@@ -41,17 +43,13 @@ std::vector<uint64_t> functionStarts(const ModuleFile& file) {
 }  // namespace
 
 std::optional<AddressRange> coldPartOf(const ModuleFile& file, AddressRange function) {
-    constexpr size_t kJumpBytes = 6;  // 0F, 80 to 8F for the condition, and the distance
     const std::vector<uint8_t> code =
         file.copyOf(raw(function.begin), std::min<size_t>(raw(function.size()), kLargestFunction));
     const std::vector<uint64_t> starts = functionStarts(file);
     std::map<size_t, uint32_t> jumps;  // by the index of the next function's start
-    for (size_t i = 0; i + kJumpBytes <= code.size(); ++i) {
-        if (code[i] != 0x0f || code[i + 1] >> 4 != 8) continue;
-        const uint64_t target =
-            raw(function.begin) + i + kJumpBytes + static_cast<uint64_t>(int64_t{numberAt(code, i + 2)});
-        const auto next = std::ranges::upper_bound(starts, target);
-        if (!function.contains(Address{target}) && next != starts.begin() && next != starts.end())
+    for (const Address target : possibleFarJumps({function.begin, code})) {
+        const auto next = std::ranges::upper_bound(starts, raw(target));
+        if (!function.contains(target) && next != starts.begin() && next != starts.end())
             ++jumps[static_cast<size_t>(next - starts.begin())];
     }
     const auto most = std::ranges::max_element(jumps, {}, [](const auto& each) { return each.second; });

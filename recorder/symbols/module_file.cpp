@@ -31,11 +31,11 @@ Saved savedAs(Dwarf_Frame* frame, int number, uint64_t& below) {
 UnwindRule simplify(Dwarf_Frame* frame) {
     constexpr UnwindRule kUnusual{UnwindRule::Unusual};
     bool isSignalFrame = false;
-    uint64_t below = 0;
+    uint64_t returnBelow = 0;
     const Saved returnAddress =
-        savedAs(frame, dwarf_frame_info(frame, nullptr, nullptr, &isSignalFrame), below);
+        savedAs(frame, dwarf_frame_info(frame, nullptr, nullptr, &isSignalFrame), returnBelow);
     if (returnAddress == Saved::Undefined) return {UnwindRule::Outermost};
-    if (isSignalFrame || returnAddress != Saved::InSlot || below != kWord) return kUnusual;
+    if (isSignalFrame || returnAddress != Saved::InSlot) return kUnusual;
 
     Dwarf_Op* base = nullptr;
     size_t count = 0;
@@ -43,16 +43,25 @@ UnwindRule simplify(Dwarf_Frame* frame) {
         return kUnusual;
     const bool fromFramePointer = base->number == machine::kFramePointer;
     if (!fromFramePointer && base->number != machine::kStackPointer) return kUnusual;
-    below = 0;
-    if (savedAs(frame, machine::kFramePointer, below) == Saved::Otherwise) return kUnusual;
+    uint64_t savedBelow = returnBelow;
+    if (savedAs(frame, machine::kFramePointer, savedBelow) == Saved::Otherwise) return kUnusual;
     const uint64_t baseWords = base->number2 / kWord;
-    const uint64_t savedWords = below / kWord;
-    if ((base->number2 | below) % kWord != 0 || baseWords > UnwindRule::kMaxBaseWords ||
-        savedWords > UnwindRule::kMaxSavedWords)
+    const uint64_t returnWords = (returnBelow - kWord) / kWord;
+    const uint64_t savedWords = (savedBelow - returnBelow) / kWord;
+    if ((base->number2 | returnBelow | savedBelow) % kWord != 0 || baseWords > UnwindRule::kMaxBaseWords ||
+        returnWords > UnwindRule::kMaxReturnWords || savedWords > UnwindRule::kMaxSavedWords)
         return kUnusual;
     return {fromFramePointer ? UnwindRule::FromFramePointer : UnwindRule::FromStackPointer,
-            static_cast<uint32_t>(baseWords) & UnwindRule::kMaxBaseWords,
-            static_cast<uint32_t>(savedWords) & UnwindRule::kMaxSavedWords};
+            static_cast<uint32_t>(baseWords), static_cast<uint32_t>(returnWords),
+            static_cast<uint32_t>(savedWords)};
+}
+
+// In some builds of glibc, _start has no unwind table.
+bool isInEntryPoint(Elf* elf, uint64_t offset) {
+    constexpr uint64_t kLongestEntryPoint = 64;
+    GElf_Ehdr header;
+    return gelf_getehdr(elf, &header) != nullptr && header.e_entry != 0 &&
+           offset - header.e_entry < kLongestEntryPoint;
 }
 
 }  // namespace
@@ -105,6 +114,8 @@ UnwindRule ModuleFile::ruleFor(uint64_t returnOffset) {
         unwindTables_ != nullptr && dwarf_cfi_addrframe(unwindTables_, returnOffset - 1, &frame) == 0) {
         entry->second = simplify(frame);
         free(frame);
+    } else if (isInEntryPoint(elf_, returnOffset - 1)) {
+        entry->second = {UnwindRule::Outermost};
     }
     return entry->second;
 }

@@ -1,7 +1,9 @@
 #include "recorder/symbols/stack_copy.h"
 
+#include <dlfcn.h>
 #include <dwarf.h>
 #include <libunwind.h>
+#include <sys/auxv.h>
 
 #include <cstring>
 
@@ -17,11 +19,21 @@ namespace {
 using machine::kWord;
 using probe::UnwindRule;
 
+// Only addresses are wanted from it.
 bool readStack(const StackCopy& copy, uint64_t address, uint64_t& value) {
     const uint64_t index = (address - copy.sp) / kWord;
     if (address % kWord != 0 || index >= copy.words.size()) return false;
-    value = copy.words[index];
+    value = machine::withoutSignature(copy.words[index]);
     return true;
+}
+
+// In our own vDSO, which is also the target's. Null on a processor whose handlers return into the C library.
+const void* kernelsSignalReturn() {
+    static const void* const code = [] {
+        void* const vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
+        return vdso != nullptr ? dlsym(vdso, "__kernel_rt_sigreturn") : nullptr;
+    }();
+    return code;
 }
 
 // What libunwind may see: the copy, three registers, and the modules' files.
@@ -59,6 +71,10 @@ int readMemory(unw_addr_space_t, unw_word_t address, unw_word_t* value, int writ
     if (write != 0) return -UNW_EINVAL;
     if (readStack(remote.copy, address, *value)) return 0;
     const LoadedModule* module = remote.modules.find(address);
+    if (module != nullptr && isKernelsSignalReturn(*module, address)) {
+        std::memcpy(value, kernelsSignalReturn(), sizeof *value);
+        return 0;
+    }
     if (module == nullptr || !module->file) return -UNW_EINVAL;
     const auto bytes = module->file->bytesAt(address - module->bias);
     *value = 0;
@@ -67,11 +83,16 @@ int readMemory(unw_addr_space_t, unw_word_t address, unw_word_t* value, int writ
 }
 
 int readRegister(unw_addr_space_t, unw_regnum_t number, unw_word_t* value, int write, void* context) {
-    const StackCopy& start = static_cast<Remote*>(context)->start;
-    if (write != 0 || (number != UNW_REG_IP && number != UNW_REG_SP && number != machine::kFramePointer))
+    using namespace machine;
+    const Remote& remote = *static_cast<Remote*>(context);
+    const StackCopy& start = remote.start;
+    if (write != 0 || (number != kProgramCounter && number != kStackPointer && number != kFramePointer))
         return -UNW_EBADREG;
-    // libunwind takes its first pc for an instruction, and ours is a return address.
-    *value = number == UNW_REG_IP ? start.pc - 1 : number == UNW_REG_SP ? start.sp : start.fp;
+    // libunwind takes its first pc for an instruction. Ours follows a call, unless the kernel made it up.
+    const LoadedModule* module = remote.modules.find(start.pc);
+    const uint64_t pc =
+        module != nullptr && isKernelsSignalReturn(*module, start.pc) ? start.pc : start.pc - 1;
+    *value = number == kProgramCounter ? pc : number == kStackPointer ? start.sp : start.fp;
     return 0;
 }
 
@@ -91,6 +112,11 @@ unw_addr_space_t makeAddressSpace() {
 }
 
 }  // namespace
+
+bool isKernelsSignalReturn(const LoadedModule& module, uint64_t pc) {
+    const auto own = reinterpret_cast<uint64_t>(kernelsSignalReturn());
+    return !module.file && own != 0 && pc - raw(module.range.begin) == own - getauxval(AT_SYSINFO_EHDR);
+}
 
 CopyUnwinder::CopyUnwinder(const ModuleMap& modules, RuleSource rules)
     : modules_(modules), rules_(std::move(rules)) {}
@@ -135,8 +161,10 @@ bool CopyUnwinder::unwind(const StackCopy& copy, std::vector<uint64_t>& pcs) {
             continue;
         }
         const uint64_t base = rule.base(at.sp, at.fp);
-        if (base <= at.sp || !readStack(copy, base - kWord, at.pc)) return false;
-        if (rule.savedWords != 0 && !readStack(copy, base - rule.savedWords * kWord, at.fp)) return false;
+        const uint64_t returnSlot = UnwindRule::returnSlot(base, rule.returnWords);
+        if (base <= at.sp || !readStack(copy, returnSlot, at.pc)) return false;
+        if (rule.savedWords != 0 && !readStack(copy, returnSlot - rule.savedWords * kWord, at.fp))
+            return false;
         at.sp = base;
     }
     return false;

@@ -18,6 +18,9 @@ struct StackCopy {
     std::span<const uint64_t> words;  // from sp up
 };
 
+// Whether a signal's handler returns here, into the vDSO, which has no file and no unwind table for it.
+bool isKernelsSignalReturn(const LoadedModule& module, uint64_t pc);
+
 class CopyUnwinder {
 public:
     using RuleSource = std::function<probe::UnwindRule(uint64_t pc)>;

@@ -8,6 +8,7 @@
 
 #include "formats/properties.h"
 #include "formats/text.h"
+#include "recorder/machine/machine.h"
 #include "recorder/system/descriptor.h"
 
 namespace heapscape::recorder {
@@ -66,7 +67,8 @@ std::vector<uint32_t> allowedProcessors() {
 }
 
 bool kernelTrustsCycleCounter() {
-    return firstLineOf("/sys/devices/system/clocksource/clocksource0/current_clocksource") == "tsc";
+    return firstLineOf("/sys/devices/system/clocksource/clocksource0/current_clocksource") ==
+           machine::kCounterClockSource;
 }
 
 CgroupWatch::CgroupWatch(const std::string& membership, const std::string& root) {

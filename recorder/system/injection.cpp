@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "recorder/machine/machine.h"
+
 namespace heapscape::recorder {
 namespace {
 
@@ -94,6 +96,8 @@ SystemCall waitingFor(int64_t child) {
 }  // namespace
 
 InjectionCode InjectionCode::find(const ProcessFolder& process) {
+    if (machine::kWhyNoPatching != nullptr)
+        throw CannotInject(process.subject(), machine::kWhyNoPatching, kNoRemedy);
     const std::string maps = process.text("maps");
     std::vector<MapEntry> entries = parseMemoryMap(maps);
     // Any other library might be unloaded.
@@ -224,7 +228,7 @@ long Injection::perform(const SystemCall& call, std::optional<int64_t>* child, A
     const bool hasFunction = function != Address{};
     if (hasFunction) returnThrough(code_.callAndReturn, frame);
     Registers calling = original;
-    calling.prepare(call, hasFunction ? function : code_.callAndReturn, frame.begin);
+    prepareCall(calling, call, hasFunction ? function : code_.callAndReturn, frame.begin);
     if (!isKnown || !writeMemory(stopped_.memory(), frame.begin, frame.bytes) || !calling.applyTo(thread_.id))
         throw CannotInject(stopped_.process().subject(), "its registers cannot be saved", kNoRemedy);
     ptrace(PTRACE_SETSIGMASK, id, sizeof allSignals, &allSignals);
@@ -263,7 +267,7 @@ void Injection::run(Address function, uint64_t argument) {
 Injection::Clone Injection::clone() {
     const SystemCall exiting{SYS_exit_group, {}, "exit_group"};
     Registers leaving = thread_.registers;
-    leaving.prepare(exiting, code_.callAndReturn, dataTop_);
+    prepareCall(leaving, exiting, code_.callAndReturn, dataTop_);
     const ReturnFrame frame = returnFrame(dataTop_, code_.signalReturn, leaving, {}, UINT64_MAX);
     if (!writeMemory(stopped_.memory(), frame.begin, frame.bytes))
         throw CannotInject(stopped_.process().subject(), "its stack cannot be written", kNoRemedy);
@@ -276,7 +280,7 @@ Injection::Clone Injection::clone() {
         throw CannotInject(stopped_.process().subject(),
                            "a clone could not drop its files without close_range, from Linux 5.9", kNoRemedy);
     for (const SystemCall& needed : {cloning, dropping, exiting, waitingFor(1)}) require(needed);
-    leaving.prepare(dropping, code_.callAndReturn, frame.begin);
+    prepareCall(leaving, dropping, code_.callAndReturn, frame.begin);
 
     return stopped_.tracer()->run([&] {
         const auto id = static_cast<pid_t>(thread_.id);

@@ -6,6 +6,7 @@
 // early with EINTR.
 #pragma once
 
+#include "recorder/machine/borrowing.h"
 #include "recorder/system/seccomp.h"
 #include "recorder/system/stopped_process.h"
 

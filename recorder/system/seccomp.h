@@ -4,7 +4,7 @@
 
 #include <linux/filter.h>
 
-#include "recorder/system/processor.h"
+#include "recorder/machine/borrowing.h"
 
 namespace heapscape::recorder {
 

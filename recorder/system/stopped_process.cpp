@@ -12,15 +12,6 @@ namespace {
 constexpr std::chrono::microseconds kMoment{20};
 constexpr std::chrono::seconds kLongestExec{60};
 
-// Most interrupted calls are restarted by the kernel, but epoll_wait() and others with a time limit fail.
-// Made again, they wait their whole time anew. close() has had its effect, and must not be repeated.
-void restartIfInterrupted(StoppedThread& thread) {
-    const std::optional<long> call = thread.registers.systemCall();
-    if (!call || *call == SYS_close || thread.registers.result() != -EINTR) return;
-    thread.registers.setResult(kRestartUnlessHandled);
-    thread.registers.applyTo(thread.id);
-}
-
 // By the text of its `syscall` file, which begins with the call's number, or with "running".
 bool failsIfStopped(const std::string& text) {
     constexpr long kRestarted[] = {
@@ -138,8 +129,9 @@ void StoppedProcess::stopThreads(std::vector<int64_t> threads, Deadline deadline
     const auto interrupt = [](int64_t thread) { ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0); };
     if (stoppedAt_ == Deadline{}) stoppedAt_ = std::chrono::steady_clock::now();
     for (const int64_t thread : std::span(threads.begin(), firstOther)) {
+        const std::string call = process_.threadText(thread, "syscall");
         interrupt(thread);
-        awaitThread(thread, deadline);
+        awaitThread(thread, deadline, call);
     }
     std::ranges::for_each(others, interrupt);
     std::optional<StopTimedOut> late;
@@ -153,15 +145,14 @@ void StoppedProcess::stopThreads(std::vector<int64_t> threads, Deadline deadline
     if (late) throw StopTimedOut(*late);
 }
 
-void StoppedProcess::awaitThread(int64_t thread, Deadline deadline) {
+void StoppedProcess::awaitThread(int64_t thread, Deadline deadline, std::string_view earlierCall) {
     const auto id = static_cast<pid_t>(thread);
     std::optional<TraceeStop> stop = awaitStop(thread, deadline);
     // A signal came first. It is delivered, and the thread stops at the start of its handler.
     for (; stop && stop->kind == TraceeStop::Kind::Signal; stop = awaitStop(thread, deadline)) {
-        if (const std::optional<Registers> registers = Registers::of(thread)) {
-            StoppedThread passing{thread, *registers};
-            restartIfInterrupted(passing);  // a traced thread wakes even for a signal that it ignores
-        }
+        // A traced thread wakes even for a signal that it ignores.
+        if (std::optional<Registers> registers = Registers::of(thread))
+            registers->repeatBrokenCall(thread, {});
         ptrace(PTRACE_INTERRUPT, id, 0, 0);
         ptrace(PTRACE_CONT, id, 0, stop->signal);
     }
@@ -174,7 +165,8 @@ void StoppedProcess::awaitThread(int64_t thread, Deadline deadline) {
     if (stop->kind == TraceeStop::Kind::Gone) return;
     isSuspended_ = isSuspended_ || stop->signal != SIGTRAP;
     if (const std::optional<Registers> registers = Registers::of(thread)) {
-        restartIfInterrupted(threads_.emplace_back(StoppedThread{thread, *registers}));
+        threads_.emplace_back(StoppedThread{thread, *registers})
+            .registers.repeatBrokenCall(thread, earlierCall);
     } else if (ptrace(PTRACE_DETACH, id, 0, 0) == 0) {
         throw Refusal(process_.subject(), "it is a 32-bit program",
                       "only 64-bit programs can be looked into");

@@ -6,8 +6,8 @@
 
 #include <csignal>
 
+#include "recorder/machine/registers.h"
 #include "recorder/system/access.h"
-#include "recorder/system/processor.h"
 #include "recorder/system/tracer.h"
 
 namespace heapscape::recorder {
@@ -58,7 +58,7 @@ private:
     void ignoreSuspension();
     std::vector<int64_t> seizeNewThreads(std::vector<int64_t>& seen, std::optional<int64_t> only);
     void stopThreads(std::vector<int64_t> threads, Deadline deadline);
-    void awaitThread(int64_t thread, Deadline deadline);
+    void awaitThread(int64_t thread, Deadline deadline, std::string_view earlierCall = {});
 
     const ProcessFolder& process_;
     Descriptor memory_;

@@ -11,7 +11,7 @@
 #include "formats/properties.h"
 #include "formats/store/trace_reader.h"
 #include "formats/text.h"
-#include "recorder/probe/machine.h"
+#include "recorder/machine/machine.h"
 #include "tests/bench/recorded.h"
 
 namespace heapscape::bench {

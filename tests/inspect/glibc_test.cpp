@@ -5,6 +5,7 @@
 
 #include "recorder/inspect/inspection.h"
 #include "tests/inspect/listed_heap.h"
+#include "tests/support/patching.h"
 
 namespace heapscape::testing {
 namespace {
@@ -40,15 +41,16 @@ constexpr size_t kLibrarysOwn = 3;
 
 TEST(GlibcWalker, FindsEveryBlockByCloneAndByCopy) {
     const ListedHeap listed;
-    const FoundHeap cloned = expectListedBlocks(listed, kLibrarysOwn, ImageMethod::Clone);
-    EXPECT_EQ(expectListedBlocks(listed, kLibrarysOwn, ImageMethod::Copy).blocks, cloned.blocks);
-    EXPECT_GT(cloned.cachedBlocks, 100U);
-    EXPECT_EQ("glibc " + cloned.version + "\n", run({"getconf", "GNU_LIBC_VERSION"}).out);
+    const FoundHeap copied = expectListedBlocks(listed, kLibrarysOwn, ImageMethod::Copy);
+    EXPECT_GT(copied.cachedBlocks, 100U);
+    EXPECT_EQ("glibc " + copied.version + "\n", run({"getconf", "GNU_LIBC_VERSION"}).out);
+    if (machine::kWhyNoPatching == nullptr)
+        EXPECT_EQ(expectListedBlocks(listed, kLibrarysOwn, ImageMethod::Clone).blocks, copied.blocks);
 }
 
 TEST(GlibcWalker, FindsThemInAStrippedStaticProgram) {
-    // Such a program also allocates as it starts.
-    expectListedBlocks(ListedHeap({.program = "listed_heap_static"}), kLibrarysOwn + 5);
+    // Such a program also allocates as it starts, five blocks or on older versions seven.
+    expectListedBlocks(ListedHeap({.program = "listed_heap_static"}), kLibrarysOwn + 7);
 }
 
 TEST(GlibcWalker, FollowsAnArenaThroughSeveralHeaps) {
@@ -92,7 +94,7 @@ TEST(GlibcWalker, FindsThemOnOtherVersions) {
         for (const char* program : {"listed_heap", "listed_heap_static"}) {
             SCOPED_TRACE(version.path() / program);
             const ListedHeap listed({.program = version.path() / program, .blocks = 200'000});
-            const FoundHeap heap = expectListedBlocks(listed, kLibrarysOwn + 5);
+            const FoundHeap heap = expectListedBlocks(listed, kLibrarysOwn + 7);
             if (!heap.version.empty()) std::cout << "walked glibc " << heap.version << "\n";
         }
     }

@@ -11,6 +11,7 @@
 #include "recorder/system/host.h"
 #include "recorder/system/seccomp.h"
 #include "recorder/system/stopped_process.h"
+#include "tests/support/patching.h"
 #include "tests/support/witness.h"
 
 namespace heapscape::testing {
@@ -30,6 +31,7 @@ using Unnoticed = ::testing::TestWithParam<std::tuple<std::string, std::string>>
 
 TEST_P(Unnoticed, NoCallFailsAndNoChildIsLeft) {
     const auto& [mode, method] = GetParam();
+    if (method == "clone") SKIP_WITHOUT_PATCHING();
     const Witness witness(mode);
     for (int round = 0; round < 6; ++round)
         EXPECT_EQ(inspectionOf(witness, {"--method", method})["from"], "a " + method);
@@ -49,6 +51,7 @@ INSTANTIATE_TEST_SUITE_P(By, Unnoticed,
 using OurDeath = ::testing::TestWithParam<std::string>;
 
 TEST_P(OurDeath, AtEveryStepOfACloneIsSurvived) {
+    SKIP_WITHOUT_PATCHING();
     const Witness witness(GetParam());
     const Scratch litter;
     Testimony before = witness.ask();
@@ -80,6 +83,7 @@ INSTANTIATE_TEST_SUITE_P(Of, OurDeath, ::testing::Values("", "computing", "maske
                          [](const auto& info) { return info.param.empty() ? "server" : info.param; });
 
 TEST(Seccomp, AFilterThatWouldKillGetsACopy) {
+    SKIP_WITHOUT_PATCHING();
     const Witness witness("strict", 24);
     EXPECT_THAT(inspectionOf(witness, {})["from"].get<std::string>(),
                 ::testing::StartsWith("a copy, since it"));
@@ -89,6 +93,7 @@ TEST(Seccomp, AFilterThatWouldKillGetsACopy) {
 }
 
 TEST(Seccomp, AFilterThatAllowsItGetsAClone) {
+    SKIP_WITHOUT_PATCHING();
     const Witness witness("filtered", 24);
     const std::string from = inspectionOf(witness, {})["from"];
     if (from.find("CAP_SYS_ADMIN") != std::string::npos) GTEST_SKIP() << "filters cannot be read here";
@@ -108,6 +113,7 @@ TEST(Seccomp, FiltersJudgeArgumentsAndAllMustAgree) {
 }
 
 TEST(Clone, KeepsNoneOfTheDescriptors) {
+    SKIP_WITHOUT_PATCHING();
     const Witness witness;
     const ProcessFolder process(std::stoi(witness.pid()));
     ImageTaker taker(process, {ImageMethod::Clone, milliseconds(30'000)});
@@ -123,7 +129,8 @@ TEST(Suspended, AProcessStaysSo) {
     };
     kill(std::stoi(witness.pid()), SIGSTOP);
     ASSERT_TRUE(eventually([&] { return state() == 'T'; }));
-    EXPECT_EQ(inspectionOf(witness, {})["from"], "a copy, since it is suspended");
+    const char* why = machine::kWhyNoPatching != nullptr ? machine::kWhyNoPatching : "it is suspended";
+    EXPECT_EQ(inspectionOf(witness, {})["from"], std::string("a copy, since ") + why);
     EXPECT_TRUE(eventually([&] { return state() == 'T'; }));
     kill(std::stoi(witness.pid()), SIGCONT);
     EXPECT_EQ(witness.ask().faults, 0);

@@ -29,6 +29,8 @@ function(heapscape_hazards folder programs)
 endfunction()
 
 if(HEAPSCAPE_PLATFORM)
-    heapscape_hazards(recorder recorded_programs calls late_children own_mappings processes sudden_ends)
+    heapscape_hazards(recorder recorded_programs
+        attach calls late_children own_mappings processes sandboxes sudden_ends)
     heapscape_hazards(inspect inspected_programs glibc harmless)
+    add_dependencies(platform_tests allocator-scenarios hsmalloc-checked hsslab-checked)
 endif()

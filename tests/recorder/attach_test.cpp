@@ -11,6 +11,7 @@
 #include "formats/text.h"
 #include "recorder/system/process_folder.h"
 #include "tests/recorder/recorded.h"
+#include "tests/support/patching.h"
 
 namespace heapscape::testing {
 namespace {
@@ -40,6 +41,7 @@ size_t changedCodeBytes(pid_t pid) {
 
 class Attach : public ::testing::Test {
 protected:
+    void SetUp() override { SKIP_WITHOUT_PATCHING(); }
     void start(const std::string& name, const Words& arguments = {}, const RunOptions& options = {}) {
         target.emplace(Words{program(name), scratch / "go"} + arguments, options);
         pid = target->pid();
@@ -360,6 +362,7 @@ using Static = Recorded;
 HEAPSCAPE_ON(Static, "glibc");
 
 TEST_P(Static, EveryCallIsThatOfTheProgramsOwnLog) {
+    SKIP_WITHOUT_PATCHING();
     for (const Words& flags : {Words{"--stacks", "all"}, Words{"--exec"}}) {
         record({program("static_calls"), "4000"}, flags);
         ASSERT_TRUE(eventually([&] { return !TraceReader(path).isBeingWritten(); }));
@@ -381,10 +384,24 @@ TEST_P(Static, EveryCallIsThatOfTheProgramsOwnLog) {
 }
 
 TEST_P(Static, ItsDynamicChildrenAreFollowed) {
+    SKIP_WITHOUT_PATCHING();
     const LoadedTrace& trace = recordUnchanged({program("static"), "/bin/true"});
     const auto isTrue = [](const LoadedStream& stream) { return stream.info.command.at(0) == "/bin/true"; };
     EXPECT_EQ(std::ranges::count_if(trace.streams, isTrue), 2);
     EXPECT_FALSE(contains(outcome.err, "unrecorded")) << outcome.err;
+}
+
+TEST_P(Static, AndAttachingAreRefusedWithTheReasonOnlyWhereNothingIsPatched) {
+    const Process target({"sleep", "60"});
+    for (const Outcome& each :
+         {run(recordCommand({program("static")})),
+          heapscape({"record", "-o", scratch / "attached", "--max-pause", "1m", "--duration", "10ms",
+                     "--attach", std::to_string(target.pid())})}) {
+        const bool refuses = machine::kWhyNoPatching != nullptr;
+        EXPECT_EQ(each.status, refuses ? 1 : 0) << each.err;
+        if (refuses)
+            EXPECT_TRUE(contains(each.err, "AArch64") && contains(each.err, "heapscape inspect")) << each.err;
+    }
 }
 
 }  // namespace

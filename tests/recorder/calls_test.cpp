@@ -184,7 +184,7 @@ TEST_P(Purging, MlockPurgeCalloc) {
 
 HEAPSCAPE_ON_BOTH(Unwinding);
 
-TEST_P(Unwinding, AgreesWithUnwBacktrace) {
+TEST_P(Unwinding, AgreesWithTheCLibrarysBacktrace) {
     const LoadedTrace& trace = record({program("stack_shapes")}, {"--stacks", "all"});
     const Stacks& stacks = trace.reader.stacks();
     const Words expected = split(outcome.out, '\n');

@@ -8,6 +8,7 @@
 #include "formats/properties.h"
 #include "formats/text.h"
 #include "tests/recorder/recorded.h"
+#include "tests/support/patching.h"
 
 namespace heapscape::testing {
 namespace {
@@ -17,6 +18,10 @@ using ::testing::Not;
 
 class LinkedIn : public Recorded {
 protected:
+    void SetUp() override {
+        SKIP_WITHOUT_PATCHING();
+        Recorded::SetUp();
+    }
     nlohmann::json reportOf(const Words& flags = {}) const {
         const Outcome report = heapscape(Words{"report", path, "--json"} + flags);
         EXPECT_EQ(report.status, 0) << report.err;

@@ -11,7 +11,7 @@
 namespace heapscape::testing {
 namespace {
 
-constexpr uint64_t kPageBytes = 4096;
+const auto kPageBytes = static_cast<uint64_t>(getpagesize());
 
 // The OwnMap that last covered each page which is still mapped at the end.
 std::map<uint64_t, Note> livePages(const LoadedStream& stream) {

@@ -1,6 +1,6 @@
 // Patched functions are run here, and must do what they did before.
 
-#include "recorder/attach/relocation.h"
+#include "recorder/machine/relocation.h"
 
 #include <gmock/gmock.h>
 #include <sys/mman.h>

@@ -87,7 +87,7 @@ TEST_P(CLibrary, MappedBlocksHaveTheirUsableSizesAndWholePages) {
                                 raw(stream.made(size).at(0).usable));
     EXPECT_EQ(recorded, outcome.out);
     for (const Note& note : stream.notesOf(NoteKind::Map)) {
-        if (note.arena == ArenaId::None) EXPECT_EQ((raw(note.address) | raw(note.size)) % 4096, 0U);
+        if (note.arena == ArenaId::None) EXPECT_EQ((raw(note.address) | raw(note.size)) % getpagesize(), 0U);
     }
 }
 

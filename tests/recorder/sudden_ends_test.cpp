@@ -1,5 +1,7 @@
 // Kills, full disks, full rings, and recordings that cover only part of a run.
 
+#include <sys/resource.h>
+
 #include <csignal>
 #include <random>
 
@@ -127,7 +129,8 @@ TEST_P(SuddenEnd, DiskFull) {
     waitUntilReady(process);
     ASSERT_TRUE(eventually([&] { return LoadedTrace(path).made(50001) == 100; }));
     // To the collector, a limit on file size is a disk that fills up.
-    ASSERT_EQ(run({"prlimit", "--fsize=1000000", "--pid", std::to_string(process.pid())}).status, 0);
+    const rlimit little{1'000'000, 1'000'000};
+    ASSERT_EQ(prlimit(process.pid(), RLIMIT_FSIZE, &little, nullptr), 0);
     letGo();
     outcome = process.wait();
     EXPECT_EQ(outcome.status, 0);

@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "recorder/probe/machine.h"
+#include "recorder/machine/machine.h"
 #include "recorder/replay/player/arenas.h"
 #include "recorder/replay/player/subject.h"
 #include "recorder/replay/player/threads.h"
@@ -68,7 +68,7 @@ void touch(SlotNumber number, size_t size) {
 // Without the fence, a short call would run in the shadow of the reading and seem to cost nothing.
 uint64_t startTiming() {
     const uint64_t now = machine::cycleCounter();
-    __builtin_ia32_lfence();
+    machine::awaitInstructions();
     return now;
 }
 

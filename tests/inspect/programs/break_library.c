@@ -10,6 +10,7 @@ __attribute__((constructor)) static void obstruct(void) {
     if (strcmp(getenv("BREAK"), "moved") == 0) {
         memset(sbrk(100008), 0x31, 100008);
     } else {
-        mmap(sbrk(0) + 8192, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+        mmap(sbrk(0) + 2 * getpagesize(), 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,
+             -1, 0);
     }
 }

@@ -35,8 +35,8 @@ int main() {
     if (posix_memalign(&block, 32, 19) == 0) free(saw(19, 32, block));
     saw(128, 128, aligned_alloc(128, 128));  // Kept, like pvalloc's: conda-forge's jemalloc lacks it.
     free(saw(21, 256, memalign(256, 21)));
-    free(saw(23, 4096, valloc(23)));
-    saw(25, 4096, pvalloc(25));  // Kept: jemalloc lacks pvalloc, and cannot free glibc's block.
+    free(saw(23, getpagesize(), valloc(23)));
+    saw(25, getpagesize(), pvalloc(25));  // Kept: jemalloc lacks pvalloc, and cannot free glibc's block.
     operator delete(saw(101, 0, operator new(101)));
     operator delete[](saw(103, 0, operator new[](103)));
     operator delete(saw(105, 0, operator new(105)), 105);

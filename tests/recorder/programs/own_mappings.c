@@ -6,26 +6,26 @@
 
 #include "program.h"
 
-enum { PAGE = 4096, RW = PROT_READ | PROT_WRITE, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
+enum { RW = PROT_READ | PROT_WRITE, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
 
 static char* filled(void* pages, size_t count) {
     CHECK(pages != MAP_FAILED);
-    return memset(pages, 1, count * PAGE);
+    return memset(pages, 1, count * PAGE_BYTES);
 }
 
 static char* map_file(int file, size_t count, int flags) {
-    CHECK(ftruncate(file, count * PAGE) == 0);
-    char* pages = filled(mmap(NULL, count * PAGE, RW, flags, file, 0), count);
+    CHECK(ftruncate(file, count * PAGE_BYTES) == 0);
+    char* pages = filled(mmap(NULL, count * PAGE_BYTES, RW, flags, file, 0), count);
     close(file);
     return pages;
 }
 
 static void private_pages(void) {
-    filled(mmap(NULL, 11 * PAGE - 100, RW, PRIVATE, -1, 0), 11);
+    filled(mmap(NULL, 11 * PAGE_BYTES - 100, RW, PRIVATE, -1, 0), 11);
 }
 
 static void shared_pages(void) {
-    filled(mmap(NULL, 13 * PAGE, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0), 13);
+    filled(mmap(NULL, 13 * PAGE_BYTES, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0), 13);
 }
 
 static char* memfd_pages(void) {
@@ -34,7 +34,7 @@ static char* memfd_pages(void) {
 
 static void grow_memfd(void) {
     char* pages = memfd_pages();
-    CHECK(mremap(pages, 3 * PAGE, 17 * PAGE, MREMAP_MAYMOVE) != MAP_FAILED);
+    CHECK(mremap(pages, 3 * PAGE_BYTES, 17 * PAGE_BYTES, MREMAP_MAYMOVE) != MAP_FAILED);
 }
 
 static void posix_pages(void) {
@@ -45,28 +45,28 @@ static void posix_pages(void) {
 }
 
 static void* system_v_pages(size_t count) {
-    const int id = shmget(IPC_PRIVATE, count * PAGE, 0600);
+    const int id = shmget(IPC_PRIVATE, count * PAGE_BYTES, 0600);
     void* pages = filled(shmat(id, NULL, 0), count);
     shmctl(id, IPC_RMID, NULL);
     return pages;
 }
 
 static void file_pages(const char* path) {
-    volatile char* pages = mmap(NULL, 2 * PAGE, PROT_READ, MAP_PRIVATE, open(path, O_RDONLY), 0);
+    volatile char* pages = mmap(NULL, 2 * PAGE_BYTES, PROT_READ, MAP_PRIVATE, open(path, O_RDONLY), 0);
     CHECK(pages != MAP_FAILED && pages[0] != 0);
 }
 
 static void cut_in_two(void) {
-    char* pages = filled(mmap(NULL, 100 * PAGE, RW, PRIVATE, -1, 0), 100);
+    char* pages = filled(mmap(NULL, 100 * PAGE_BYTES, RW, PRIVATE, -1, 0), 100);
     /* It cannot grow where it is, and a call that fails changes nothing. */
-    CHECK(mremap(pages, 50 * PAGE, 60 * PAGE, 0) == MAP_FAILED && errno == ENOMEM);
-    CHECK(munmap(pages + 1, PAGE) == -1 && errno == EINVAL);
-    CHECK(munmap(pages + 29 * PAGE, 40 * PAGE) == 0);
+    CHECK(mremap(pages, 50 * PAGE_BYTES, 60 * PAGE_BYTES, 0) == MAP_FAILED && errno == ENOMEM);
+    CHECK(munmap(pages + 1, PAGE_BYTES) == -1 && errno == EINVAL);
+    CHECK(munmap(pages + 29 * PAGE_BYTES, 40 * PAGE_BYTES) == 0);
 }
 
 static void move_break(void) {
-    char* start = filled(sbrk(50 * PAGE), 50);
-    CHECK(brk(start + 37 * PAGE) == 0);
+    char* start = filled(sbrk(50 * PAGE_BYTES), 50);
+    CHECK(brk(start + 37 * PAGE_BYTES) == 0);
 }
 
 int main(int argc, char** argv) {

@@ -21,6 +21,8 @@
         }                                                  \
     } while (0)
 
+#define PAGE_BYTES ((size_t)getpagesize())
+
 #if !__GLIBC_PREREQ(2, 34)
 #include <signal.h>
 #include <sys/syscall.h>

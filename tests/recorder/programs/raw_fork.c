@@ -3,10 +3,14 @@
 
 #include "program.h"
 
+#ifndef SYS_fork
+#define SYS_fork SYS_clone
+#endif
+
 int main(int argc, char** argv) {
     void* inherited = malloc(5003);
     for (int way = 0; way < 2; ++way) {
-        const pid_t child = way == 0 ? _Fork() : (pid_t)syscall(SYS_fork);
+        const pid_t child = way == 0 ? _Fork() : (pid_t)syscall(SYS_fork, SIGCHLD, 0, 0, 0, 0);
         if (child == 0) {
             if (argc > 1) CHECK(execv(argv[1], argv + 1) == 0);
             touch(5005);

@@ -1,7 +1,7 @@
-/* Allocates under random chains of awkward frames, and prints what unw_backtrace sees each time:
+/* Allocates under random chains of awkward frames, and prints what backtrace() sees each time:
  * the size, then the program's own return addresses as offsets. */
 #include <alloca.h>
-#include <libunwind.h>
+#include <execinfo.h>
 #include <signal.h>
 
 #include "program.h"
@@ -16,7 +16,7 @@ static void descend(void);
 
 __attribute__((noinline)) static void leaf(void) {
     void* frames[256];
-    const int count = unw_backtrace(frames, 256);
+    const int count = backtrace(frames, 256);
     void* block = malloc(next_size);
     printf("%zu", next_size++);
     for (int i = 1; i < count; ++i) {

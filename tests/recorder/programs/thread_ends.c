@@ -4,7 +4,7 @@
 
 #include "program.h"
 
-enum { PAGE = 4096, PARKED = 6 };
+enum { PARKED = 6 };
 static atomic_int arrived;
 static atomic_int last_id;
 
@@ -28,7 +28,7 @@ static void* park(void* size) {
 static pthread_t spawn(void* (*function)(void*), size_t pages, int state) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, pages * PAGE);
+    pthread_attr_setstacksize(&attributes, pages * PAGE_BYTES);
     pthread_attr_setdetachstate(&attributes, state);
     pthread_t thread;
     last_id = 0;

@@ -1,8 +1,7 @@
-#include "recorder/system/processor.h"
+#include "recorder/machine/borrowing.h"
 
 #include <cpuid.h>
 #include <elf.h>
-#include <linux/audit.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <ucontext.h>
@@ -12,29 +11,14 @@
 #include <csignal>
 #include <cstring>
 
+#include "recorder/machine/x86_64/kernel.h"
+
 namespace heapscape::recorder {
 namespace {
 
-// From the kernel's <linux/errno.h>, which programs never see.
-constexpr long kRestartIfAsked = -512;
-constexpr long kRestartFromBlock = -516;
-
 constexpr uint64_t kDirectionFlag = 0x400;  // clear wherever a function begins
 
-// Places in the XSAVE area.
-constexpr size_t kVectorRegistersAt = 160;
-constexpr size_t kVectorRegistersEnd = 416;
-constexpr size_t kSoftwareBytesAt = 464;
-constexpr size_t kFeaturesInUseAt = 512;
-constexpr size_t kHeaderEnd = 576;
 constexpr unsigned kTileData = 18;
-
-template <typename Plain>
-Plain plainAt(std::span<const std::byte> bytes, size_t offset) {
-    Plain value{};
-    std::memcpy(&value, bytes.data() + offset, sizeof value);
-    return value;
-}
 
 size_t sizeOfFeatures(uint64_t features) {
     size_t end = kHeaderEnd;
@@ -54,8 +38,8 @@ size_t sizeOfFeatures(uint64_t features) {
 std::vector<std::byte> asInSignalFrame(std::span<const std::byte> state) {
     std::vector<std::byte> area(state.begin(), state.end());
     if (state.size() < kHeaderEnd) return area;
-    const uint64_t unusedTiles = ~plainAt<uint64_t>(state, kFeaturesInUseAt) & uint64_t{1} << kTileData;
-    const uint64_t features = plainAt<uint64_t>(state, kSoftwareBytesAt) & ~unusedTiles;
+    const uint64_t unusedTiles = ~stateWordAt(state, kFeaturesInUseAt) & uint64_t{1} << kTileData;
+    const uint64_t features = stateWordAt(state, kSoftwareBytesAt) & ~unusedTiles;
     const auto size = static_cast<uint32_t>(std::min(sizeOfFeatures(features), state.size()));
     const uint32_t lastMark = FP_XSTATE_MAGIC2;
     const _fpx_sw_bytes marks{FP_XSTATE_MAGIC1, size + uint32_t{sizeof lastMark}, features, size, {}};
@@ -80,93 +64,25 @@ user_regs_struct afterRestart(const Registers& registers) {
 
 }  // namespace
 
-std::optional<Registers> Registers::of(int64_t thread) {
-    Registers registers;
-    iovec into{&registers.general_, sizeof registers.general_};
-    if (ptrace(PTRACE_GETREGSET, static_cast<pid_t>(thread), NT_PRSTATUS, &into) != 0 ||
-        into.iov_len != sizeof registers.general_)
-        return std::nullopt;
-    return registers;
-}
-
-bool Registers::applyTo(int64_t thread) const {
-    user_regs_struct copy = general_;
-    iovec from{&copy, sizeof copy};
-    return ptrace(PTRACE_SETREGSET, static_cast<pid_t>(thread), NT_PRSTATUS, &from) == 0;
-}
-
-Address Registers::instructionPointer() const {
-    return Address{general_.rip};
-}
-Address Registers::stackPointer() const {
-    return Address{general_.rsp};
-}
-Address Registers::threadPointer() const {
-    return Address{general_.fs_base};
-}
-void Registers::setInstructionPointer(Address address) {
-    general_.rip = raw(address);
-}
-long Registers::result() const {
-    return static_cast<long>(general_.rax);
-}
-void Registers::setResult(long result) {
-    general_.rax = static_cast<uint64_t>(result);
-}
-
-std::vector<uint64_t> Registers::words() const {
-    std::vector<uint64_t> words(sizeof general_ / sizeof(uint64_t));
-    std::memcpy(words.data(), &general_, sizeof general_);
-    return words;
-}
-
-std::optional<long> Registers::systemCall() const {
-    const auto number = static_cast<long>(general_.orig_rax);
-    return number < 0 ? std::nullopt : std::optional(number);
-}
-
-void Registers::prepare(const SystemCall& call, Address instruction, Address stack) {
-    general_.rip = raw(instruction);
-    general_.rsp = raw(stack);
-    general_.rax = static_cast<uint64_t>(call.number);
-    general_.orig_rax = UINT64_MAX;
-    general_.eflags &= ~kDirectionFlag;
-    general_.rdi = call.arguments[0];
-    general_.rsi = call.arguments[1];
-    general_.rdx = call.arguments[2];
-    general_.r10 = call.arguments[3];
-    general_.r8 = call.arguments[4];
-    general_.r9 = call.arguments[5];
-}
-
-std::vector<std::byte> extendedStateOf(int64_t thread) {
-    std::vector<std::byte> state(32 << 10);
-    for (const int kind : {NT_X86_XSTATE, NT_PRFPREG}) {
-        iovec into{state.data(), state.size()};
-        if (ptrace(PTRACE_GETREGSET, static_cast<pid_t>(thread), kind, &into) == 0)
-            return {state.begin(), state.begin() + static_cast<ptrdiff_t>(into.iov_len)};
-    }
-    return {};
+void prepareCall(Registers& registers, const SystemCall& call, Address instruction, Address stack) {
+    user_regs_struct& it = registers.general();
+    it.rip = raw(instruction);
+    it.rsp = raw(stack);
+    it.rax = static_cast<uint64_t>(call.number);
+    it.orig_rax = UINT64_MAX;
+    it.eflags &= ~kDirectionFlag;
+    it.rdi = call.arguments[0];
+    it.rsi = call.arguments[1];
+    it.rdx = call.arguments[2];
+    it.r10 = call.arguments[3];
+    it.r8 = call.arguments[4];
+    it.r9 = call.arguments[5];
 }
 
 void setExtendedState(int64_t thread, std::span<const std::byte> state) {
     iovec from{const_cast<std::byte*>(state.data()), state.size()};
     ptrace(PTRACE_SETREGSET, static_cast<pid_t>(thread),
            state.size() < kHeaderEnd ? NT_PRFPREG : NT_X86_XSTATE, &from);
-}
-
-std::vector<uint64_t> vectorWordsIn(std::span<const std::byte> extendedState) {
-    std::vector<uint64_t> words;
-    for (size_t at = kVectorRegistersAt; at + sizeof(uint64_t) <= extendedState.size();
-         at += sizeof(uint64_t)) {
-        const auto word = plainAt<uint64_t>(extendedState, at);
-        if (word != 0 && (at < kVectorRegistersEnd || at >= kHeaderEnd)) words.push_back(word);
-    }
-    return words;
-}
-
-uint32_t auditArchitecture() {
-    return AUDIT_ARCH_X86_64;
 }
 
 std::string_view callAndReturnCode() {

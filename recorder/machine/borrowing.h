@@ -1,16 +1,10 @@
-// All that stopping another process must know of the processor: its registers, and how to lend one of its
-// threads to a system call. Only x86-64 is written.
+// How to lend a stopped thread to a system call, and how it finds its own way back. Where
+// machine::kWhyNoPatching is set, every function here throws.
 #pragma once
 
-#include <sys/user.h>
-
 #include <array>
-#include <optional>
-#include <span>
-#include <string_view>
-#include <vector>
 
-#include "formats/types.h"
+#include "recorder/machine/registers.h"
 
 namespace heapscape::recorder {
 
@@ -20,46 +14,12 @@ struct SystemCall {
     const char* name = "";  // for a message
 };
 
-// Of a thread that this thread has stopped. The functions that ask the kernel fail only if it has been
-// killed.
-class Registers {
-public:
-    // Nothing for a thread of another word size, too.
-    static std::optional<Registers> of(int64_t thread);
-    bool applyTo(int64_t thread) const;
-
-    Address instructionPointer() const;
-    Address stackPointer() const;
-    Address threadPointer() const;
-    void setInstructionPointer(Address address);
-    std::vector<uint64_t> words() const;
-
-    // The system call at whose end the thread has stopped, if any.
-    std::optional<long> systemCall() const;
-    long result() const;
-    void setResult(long result);
-    // The thread will make the call at `instruction`, on that stack, and will not restart an earlier one.
-    void prepare(const SystemCall& call, Address instruction, Address stack);
-
-    const user_regs_struct& general() const { return general_; }
-
-private:
-    user_regs_struct general_{};
-};
-
-// The floating-point and vector registers, as the kernel gives them. Empty on failure.
-std::vector<std::byte> extendedStateOf(int64_t thread);
+// The thread will make the call at `instruction`, on that stack, and will not restart an earlier one.
+void prepareCall(Registers& registers, const SystemCall& call, Address instruction, Address stack);
 void setExtendedState(int64_t thread, std::span<const std::byte> state);
-// Those of its words that a compiler might keep a pointer in.
-std::vector<uint64_t> vectorWordsIn(std::span<const std::byte> extendedState);
-
-// What the kernel returns from an interrupted call that it will make again, unless a signal's handler runs.
-constexpr long kRestartUnlessHandled = -514;
 
 // A function may use so much below its stack pointer.
 constexpr Bytes kRedZone{128};
-// The kernel's name for this processor, in a seccomp filter.
-uint32_t auditArchitecture();
 
 // Machine code that every C library has: a system call followed by a return, and the end of a signal handler.
 std::string_view callAndReturnCode();

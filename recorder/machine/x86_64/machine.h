@@ -1,28 +1,25 @@
-// All that the recorder knows about the processor: x86-64.
-// System calls are made directly, so they leave errno alone, are no cancellation points, and cannot be
-// interposed by the program.
+// x86-64, as ../machine.h describes it.
 #pragma once
 
 #include <sys/syscall.h>
 
 #include <cstdint>
 
-#ifndef __x86_64__
-#error "The recorder runs on x86-64 only: port this file and collector/stack_copy.cpp."
-#endif
-
 namespace heapscape::machine {
 
 constexpr unsigned kAddressBits = 47;
-constexpr uintptr_t kWord = sizeof(uintptr_t);
-// Protection never changes within this many aligned bytes, whatever the page size.
-constexpr uintptr_t kProtectionGranule = 4096;
-
+constexpr const char* kCounterClockSource = "tsc";
+constexpr const char* kWhyNoPatching = nullptr;
 constexpr const char* kMuslLoader = "/lib/ld-musl-x86_64.so.1";
 
-// DWARF's register numbers.
 constexpr int kFramePointer = 6;
 constexpr int kStackPointer = 7;
+constexpr int kProgramCounter = 16;
+
+// A call puts the return address at the very top of the frame.
+constexpr unsigned kRuleBaseBits = 19;
+constexpr unsigned kRuleReturnBits = 0;
+constexpr unsigned kRuleSavedBits = 8;
 
 inline long rawSystemCall(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
                           long f = 0) {
@@ -37,13 +34,7 @@ inline long rawSystemCall(long number, long a = 0, long b = 0, long c = 0, long 
     return result;
 }
 
-// Returns minus the errno on failure.
-template <typename... Arguments>
-long systemCall(long number, Arguments... arguments) {
-    return rawSystemCall(number, (long)arguments...);
-}
-
-// What pthread_self() gives: the C library keeps a thread's descriptor where the thread pointer points.
+// The C library keeps a thread's descriptor where the thread pointer points.
 inline uintptr_t threadIdentity() {
     return reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
 }
@@ -52,7 +43,10 @@ constexpr bool isFork(long number) {
     return number == SYS_fork;
 }
 
-// Read only after every earlier instruction has completed.
+constexpr uintptr_t withoutSignature(uintptr_t returnAddress) {
+    return returnAddress;
+}
+
 inline uint64_t cycleCounter() {
     uint32_t low = 0;
     uint32_t high = 0;
@@ -60,11 +54,23 @@ inline uint64_t cycleCounter() {
     return uint64_t{high} << 32 | low;
 }
 
+// It ticks many times while one processor learns anything of another.
+inline uint64_t uniqueCycleCount() {
+    return cycleCounter();
+}
+
+inline void awaitInstructions() {
+    __builtin_ia32_lfence();
+}
+
+// The processor keeps both orders by itself.
+inline void orderLoads() {}
+inline void orderStores() {}
+
 // Where a C library may keep a thread's id, from its thread pointer: musl 1.2, musl 1.1 and glibc. In this
 // order, no other field is mistaken for it.
 constexpr intptr_t kThreadIdOffsets[] = {0x30, 0x38, 0x2d0};
 
-// The same pointer, but a load through it cannot start before `value` is known.
 template <typename T>
 T* onceKnown(T* pointer, uint64_t value) {
     asm("and $0, %0" : "+r"(value) : : "cc");

@@ -1,4 +1,5 @@
 // All that patching knows about the processor's instructions. It is pure: bytes and addresses in, bytes out.
+// Where machine::kWhyNoPatching is set, it only reads code.
 //
 // A function is patched by writing a jump over its first instructions. Those move to a trampoline, which ends
 // by jumping back, so calling the trampoline is calling the function as it was:
@@ -64,6 +65,10 @@ std::vector<Address> branchTargets(const FunctionCode& function);
 bool onlyJumps(const FunctionCode& function);
 // What it returns, if it does nothing else; otherwise 0.
 uint64_t constantReturnedBy(const FunctionCode& function);
+
+// Where conditional jumps lead that can reach another part of the module. It decodes nothing, so other bytes
+// pass for such jumps too.
+std::vector<Address> possibleFarJumps(const FunctionCode& function);
 
 struct Branch {
     Address from;  // an address inside the instruction

@@ -1,11 +1,11 @@
+#include "recorder/machine/relocation.h"
+
 #include <Zydis/Zydis.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
 #include <optional>
-
-#include "recorder/attach/relocation.h"
 
 namespace heapscape::recorder {
 
@@ -227,6 +227,18 @@ uint64_t constantReturnedBy(const FunctionCode& function) {
     return first.size() == 2 && first[0].bytes[0] == kSetResult && first[1].is(ZYDIS_MNEMONIC_RET)
                ? first[0].decoded.raw.imm[0].value.u
                : 0;
+}
+
+std::vector<Address> possibleFarJumps(const FunctionCode& function) {
+    constexpr size_t kBytes = 6;  // 0F, 80 to 8F for the condition, and the distance
+    std::vector<Address> targets;
+    for (size_t i = 0; i + kBytes <= function.bytes.size(); ++i) {
+        if (function.bytes[i] != 0x0f || function.bytes[i + 1] >> 4 != 8) continue;
+        int32_t distance = 0;
+        std::memcpy(&distance, &function.bytes[i + 2], sizeof distance);
+        targets.push_back(function.entry + Bytes{i + kBytes + static_cast<uint64_t>(int64_t{distance})});
+    }
+    return targets;
 }
 
 std::vector<Branch> branchesTo(std::span<const Address> targets, Address start,
