@@ -1,5 +1,6 @@
 // Calls each entry point once, between two fences, and prints "size alignment address" for each block.
 #include <malloc.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
