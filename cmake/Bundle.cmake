@@ -2,10 +2,20 @@
 # ${licences} is a toolchain's folder of them, or empty for this machine's libraries.
 
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} RESOLVED_DEPENDENCIES_VAR libraries
-    CONFLICTING_DEPENDENCIES_PREFIX twice PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
+    UNRESOLVED_DEPENDENCIES_VAR unresolved CONFLICTING_DEPENDENCIES_PREFIX twice
+    PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
 foreach(name ${twice_FILENAMES})
     list(GET twice_${name} 0 first)
     list(APPEND libraries ${first})
+endforeach()
+
+# A toolchain's library may not find another by itself, which the program has found.
+list(JOIN libraries "\n" found)
+foreach(name ${unresolved})
+    string(FIND "${found}" "/${name}" place)
+    if(place EQUAL -1)
+        message(FATAL_ERROR "${name} was not found, and ${program} needs it")
+    endif()
 endforeach()
 
 # The files that hold a library's terms. Both of GCC's licences and elfutils' add to the GPL.
@@ -42,6 +52,7 @@ foreach(library ${libraries})
     file(REAL_PATH ${library} real)
     file(INSTALL ${real} DESTINATION ${folder} RENAME ${name})
     if(licences)
+        file(RPATH_REMOVE FILE ${folder}/${name})
         execute_process(COMMAND ${strip} --strip-unneeded ${folder}/${name} COMMAND_ERROR_IS_FATAL ANY)
         terms_in_toolchain(${name} terms)
     else()

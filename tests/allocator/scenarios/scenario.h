@@ -17,6 +17,7 @@
 #include "allocator/hsmalloc.h"
 
 // The preloaded library supplies these.
+#pragma weak mallinfo2
 #pragma weak mallocx
 #pragma weak rallocx
 #pragma weak xallocx

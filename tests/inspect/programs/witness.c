@@ -72,7 +72,10 @@ static void* waitInCall(void* argument) {
 }
 
 // Every lane of the sum stays a multiple of the count, in registers all the while.
-__attribute__((target_clones("avx2", "default"))) static void computeAWhile(void) {
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+static void computeAWhile(void) {
     Lanes sum = {0};
     const Lanes step = {3, 5, 7, 11};
     uint64_t count = 0;
