@@ -103,10 +103,11 @@ StackRequest requestIn(const pthread_attr_t* given) {
     return {size, state == PTHREAD_CREATE_DETACHED};
 }
 
-// A descriptor begins with its own address. The kernel does the comparing, since it may have been unmapped.
+// A descriptor has a pointer into itself. The kernel does the comparing, since it may have been unmapped.
 bool isDescriptor(pthread_t thread) {
-    return systemCall(SYS_futex, thread, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, thread,
-                      static_cast<uint32_t>(thread)) >= 0;
+    const uintptr_t place = thread + machine::kSelfPointerAt;
+    return systemCall(SYS_futex, place, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, place,
+                      static_cast<uint32_t>(thread + machine::kSelfPointerTo)) >= 0;
 }
 
 // glibc puts a thread's descriptor, which is what a pthread_t points to, within a page of its stack's top.

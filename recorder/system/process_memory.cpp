@@ -35,6 +35,7 @@ enum Category : uint64_t {
 constexpr uint64_t kIsPresent = uint64_t{1} << 63;
 constexpr uint64_t kIsSwapped = uint64_t{1} << 62;
 constexpr uint64_t kIsFile = uint64_t{1} << 61;
+constexpr uint64_t kIsGuard = uint64_t{1} << 58;  // from Linux 6.15
 constexpr uint64_t kIsExclusive = uint64_t{1} << 56;
 
 // The target's mapping calls wait while its page tables are walked, so walks are made in slices.
@@ -202,8 +203,11 @@ bool ProcessMemory::scan(AddressRange range, PageSample& sample) {
         const int count = ioctl(pagemap_.get(), kPagemapScan, &request);
         if (count < 0 || request.walkEnd <= request.start) return false;
         for (size_t i = 0; i < static_cast<size_t>(count); ++i) {
-            append((regions[i].categories & kPresent) != 0 ? sample.resident : sample.swapped,
-                   regions[i].start, regions[i].end);
+            if ((regions[i].categories & kPresent) != 0) {
+                append(sample.resident, regions[i].start, regions[i].end);
+            } else {
+                readPages({Address{regions[i].start}, Address{regions[i].end}}, sample);
+            }
             if ((regions[i].categories & (kPresent | kHuge)) == (kPresent | kHuge))
                 append(sample.detail->huge, regions[i].start, regions[i].end);
         }
@@ -229,9 +233,14 @@ void ProcessMemory::readPagemap(AddressRange range, Visit&& visit) const {
 
 void ProcessMemory::findPages(const MapEntry& entry, PageSample& sample) {
     if (method_ == Method::ScanIfPossible && !scan(entry.range, sample)) method_ = Method::ReadPagemap;
-    if (method_ != Method::ReadPagemap || !entry.readable || entry.range.size() > kMaxMappingToRead) return;
-    readPagemap(entry.range, [&](uint64_t bits, uint64_t begin, uint64_t end) {
-        if ((bits & (kIsPresent | kIsSwapped)) != 0)
+    if (method_ == Method::ReadPagemap && entry.readable && entry.range.size() <= kMaxMappingToRead)
+        readPages(entry.range, sample);
+}
+
+// The kernel also calls a guard page swapped, such as glibc 2.42 puts below a thread's stack. It holds nothing.
+void ProcessMemory::readPages(AddressRange range, PageSample& sample) const {
+    readPagemap(range, [&](uint64_t bits, uint64_t begin, uint64_t end) {
+        if ((bits & (kIsPresent | kIsSwapped)) != 0 && (bits & kIsGuard) == 0)
             append((bits & kIsPresent) != 0 ? sample.resident : sample.swapped, begin, end);
     });
 }

@@ -84,6 +84,7 @@ private:
     std::string readLive(const char* name) const;
     std::string read(const Descriptor& file, const char* name) const;
     bool isSameImage() const;
+    void readPages(AddressRange range, PageSample& sample) const;
     void findPages(const MapEntry& entry, PageSample& sample);
     bool scan(AddressRange range, PageSample& sample);
     template <typename Visit>

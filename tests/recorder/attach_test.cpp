@@ -374,9 +374,9 @@ TEST_P(Static, EveryCallIsThatOfTheProgramsOwnLog) {
             for (const Event& event : stream.events)
                 calls += fmt::format("{} {} {}\n", raw(event.released), raw(event.size), raw(event.returned));
         }
-        // libc's start-up makes a few calls of its own.
+        // libc makes a few calls of its own, as it starts and ends.
         EXPECT_EQ(split(outcome.out, '\n').size(), 4000);
-        EXPECT_TRUE(calls.ends_with(outcome.out));
+        EXPECT_TRUE(contains(calls, outcome.out));
         const auto hasStack = [](const Event& event) { return event.stack != StackId::None; };
         EXPECT_TRUE(
             trace.functionsOf(*std::ranges::find_if(trace.streams[1].events, hasStack)).starts_with("main;"));

@@ -86,8 +86,13 @@ TEST_P(OwnMappings, AreThoseOfTheKernelAndNoneOfTheAllocators) {
         EXPECT_EQ(!note.text.empty(), isNamed) << line;
         EXPECT_NE(note.caller, FrameId::None);
         if (note.value != raw(Break)) continue;
-        for (const Note& map : trace.first().notesOf(NoteKind::Map))
-            EXPECT_FALSE((AddressRange{map.address, map.address + map.size}.contains(Address{page})));
+        bool isTheAllocators = false;
+        for (const Note& each : trace.first().notes) {
+            if ((each.kind == NoteKind::Map || each.kind == NoteKind::Unmap) &&
+                AddressRange{each.address, each.address + each.size}.contains(Address{page}))
+                isTheAllocators = each.kind == NoteKind::Map;
+        }
+        EXPECT_FALSE(isTheAllocators);
     }
 }
 

@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include "recorder/system/process_memory.h"
 #include "tests/recorder/recorded.h"
 
@@ -39,6 +41,21 @@ TEST(ProcessMemory, BothWalksFindTheKnownPagesAndThenTheExit) {
     writeFile(scratch / "go", "");
     process.wait();
     EXPECT_FALSE(scanning.anonymous() || scanning.walk(kFresh));
+}
+
+TEST(ProcessMemory, AGuardPageIsNotSwapped) {
+    constexpr int kInstallGuard = 102;
+    void* page = mmap(nullptr, raw(kPage), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint64_t entry = 0;
+    if (madvise(page, raw(kPage), kInstallGuard) == 0)
+        pread(recorder::Descriptor::reading("/proc/self/pagemap").get(), &entry, sizeof entry,
+              reinterpret_cast<off_t>(page) / raw(kPage) * sizeof entry);
+    if ((entry >> 58 & 1) == 0) GTEST_SKIP() << "the kernel shows no guard pages";
+    for (const auto method : {ProcessMemory::Method::ScanIfPossible, ProcessMemory::Method::ReadPagemap}) {
+        const PageSample sample = ProcessMemory(getpid(), method).walk(kFresh).value().sample;
+        for (const AddressRange range : sample.swapped)
+            EXPECT_FALSE(range.contains(Address{reinterpret_cast<uintptr_t>(page)}));
+    }
 }
 
 HEAPSCAPE_ON_BOTH(Residency);

@@ -1,6 +1,7 @@
 #include "tests/support/witness.h"
 
 #include <csignal>
+#include <fstream>
 #include <sstream>
 
 namespace heapscape::testing {
@@ -23,8 +24,16 @@ Testimony Witness::ask() const {
 }
 
 std::string Witness::children() const {
-    std::string states = run({"ps", "-o", "state=", "--ppid", pid()}).out;
-    std::erase(states, '\n');
+    std::string states;
+    for (const auto& process : std::filesystem::directory_iterator("/proc")) {
+        // "PID (NAME) STATE PARENT …"
+        std::string line;
+        std::getline(std::ifstream(process.path() / "stat"), line);
+        std::string state;
+        std::string parent;
+        std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
+        if (parent == pid()) states += state;
+    }
     return states;
 }
 

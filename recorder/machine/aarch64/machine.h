@@ -39,6 +39,10 @@ inline uintptr_t threadIdentity() {
     return pthread_self();
 }
 
+// The first block of the values of pthread_setspecific().
+constexpr uintptr_t kSelfPointerAt = 784;
+constexpr uintptr_t kSelfPointerTo = 272;
+
 // There is only clone().
 constexpr bool isFork(long) {
     return false;

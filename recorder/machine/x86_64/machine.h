@@ -39,6 +39,9 @@ inline uintptr_t threadIdentity() {
     return reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
 }
 
+constexpr uintptr_t kSelfPointerAt = 0;
+constexpr uintptr_t kSelfPointerTo = 0;
+
 constexpr bool isFork(long number) {
     return number == SYS_fork;
 }
