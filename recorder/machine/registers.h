@@ -31,9 +31,12 @@ public:
 
     // Most calls that a stop breaks off are restarted by the kernel, but epoll_wait() and others with a time
     // limit fail. This makes the thread repeat such a call, which then waits its whole time anew. close() has
-    // had its effect, and is not repeated. `earlier` is the thread's `syscall` file from just before the
-    // stop, or empty if a signal is about to be delivered.
-    void repeatBrokenCall(int64_t thread, std::string_view earlier);
+    // had its effect, and is not repeated.
+    //
+    // Where the kernel forgets the call, `earlier` must be the thread's `syscall` file from just before the
+    // stop. The result is then the registers as they were, to be put back if a signal's handler runs first.
+    static const bool kKernelForgetsCall;
+    std::optional<Registers> repeatBrokenCall(int64_t thread, std::string_view earlier);
 
     const user_regs_struct& general() const { return general_; }
     user_regs_struct& general() { return general_; }

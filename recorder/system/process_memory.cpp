@@ -237,7 +237,8 @@ void ProcessMemory::findPages(const MapEntry& entry, PageSample& sample) {
         readPages(entry.range, sample);
 }
 
-// The kernel also calls a guard page swapped, such as glibc 2.42 puts below a thread's stack. It holds nothing.
+// The kernel also calls a guard page swapped, such as glibc 2.42 puts below a thread's stack. It holds
+// nothing.
 void ProcessMemory::readPages(AddressRange range, PageSample& sample) const {
     readPagemap(range, [&](uint64_t bits, uint64_t begin, uint64_t end) {
         if ((bits & (kIsPresent | kIsSwapped)) != 0 && (bits & kIsGuard) == 0)

@@ -5,12 +5,14 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <map>
 
 namespace heapscape::recorder {
 namespace {
 
 constexpr std::chrono::microseconds kMoment{20};
 constexpr std::chrono::seconds kLongestExec{60};
+constexpr std::chrono::seconds kLongestWayBack{10};
 
 // By the text of its `syscall` file, which begins with the call's number, or with "running".
 bool failsIfStopped(const std::string& text) {
@@ -126,18 +128,21 @@ void StoppedProcess::stopThreads(std::vector<int64_t> threads, Deadline deadline
         return failsIfStopped(process_.threadText(thread, "syscall"));
     });
     const std::span others(firstOther, threads.end());
-    const auto interrupt = [](int64_t thread) { ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0); };
+    std::map<int64_t, std::string> calls;
+    const auto interrupt = [&](int64_t thread) {
+        if (Registers::kKernelForgetsCall) calls[thread] = process_.threadText(thread, "syscall");
+        ptrace(PTRACE_INTERRUPT, static_cast<pid_t>(thread), 0, 0);
+    };
     if (stoppedAt_ == Deadline{}) stoppedAt_ = std::chrono::steady_clock::now();
     for (const int64_t thread : std::span(threads.begin(), firstOther)) {
-        const std::string call = process_.threadText(thread, "syscall");
         interrupt(thread);
-        awaitThread(thread, deadline, call);
+        awaitThread(thread, deadline, calls[thread]);
     }
     std::ranges::for_each(others, interrupt);
     std::optional<StopTimedOut> late;
     for (const int64_t thread : others) {
         try {
-            awaitThread(thread, deadline);
+            awaitThread(thread, deadline, calls[thread]);
         } catch (const StopTimedOut& error) {
             late = error;  // the rest may still have a call to restart
         }
@@ -165,8 +170,8 @@ void StoppedProcess::awaitThread(int64_t thread, Deadline deadline, std::string_
     if (stop->kind == TraceeStop::Kind::Gone) return;
     isSuspended_ = isSuspended_ || stop->signal != SIGTRAP;
     if (const std::optional<Registers> registers = Registers::of(thread)) {
-        threads_.emplace_back(StoppedThread{thread, *registers})
-            .registers.repeatBrokenCall(thread, earlierCall);
+        StoppedThread& stopped = threads_.emplace_back(StoppedThread{thread, *registers});
+        stopped.asBroken = stopped.registers.repeatBrokenCall(thread, earlierCall);
     } else if (ptrace(PTRACE_DETACH, id, 0, 0) == 0) {
         throw Refusal(process_.subject(), "it is a 32-bit program",
                       "only 64-bit programs can be looked into");
@@ -184,11 +189,26 @@ Nanoseconds StoppedProcess::pause() const {
     return Nanoseconds{static_cast<uint64_t>(length.count())};
 }
 
+// The thread runs towards its call. If a handler comes before that, the call must fail as it would have.
+void StoppedProcess::leadBackIntoCall(const StoppedThread& thread) const {
+    const auto stop = awaitStop(thread.id, std::chrono::steady_clock::now() + kLongestWayBack);
+    const int signal = stop && stop->kind == TraceeStop::Kind::Signal ? stop->signal : 0;
+    if (signal != 0 && thread.asBroken) {
+        const std::string caught = statusField(process_.threadText(thread.id, "status"), "SigCgt");
+        if ((std::strtoull(caught.c_str(), nullptr, 16) >> (signal - 1) & 1) != 0)
+            thread.asBroken->applyTo(thread.id);
+    }
+    ptrace(PTRACE_DETACH, static_cast<pid_t>(thread.id), 0, signal);
+}
+
 void StoppedProcess::resume() {
     if (resumedAt_) return;
     tracer_->run([&] {
         for (const StoppedThread& thread : threads_)
-            ptrace(PTRACE_DETACH, static_cast<pid_t>(thread.id), 0, 0);
+            ptrace(thread.asBroken ? PTRACE_SYSCALL : PTRACE_DETACH, static_cast<pid_t>(thread.id), 0, 0);
+        for (const StoppedThread& thread : threads_) {
+            if (thread.asBroken) leadBackIntoCall(thread);
+        }
         resumedAt_ = std::chrono::steady_clock::now();
     });
     sigaction(SIGTSTP, &onSuspend_, nullptr);

@@ -15,6 +15,7 @@ namespace heapscape::recorder {
 struct StoppedThread {
     int64_t id = 0;
     Registers registers;
+    std::optional<Registers> asBroken{};  // see Registers::repeatBrokenCall()
 };
 
 // Some thread did not stop in the time given. The process runs on.
@@ -57,6 +58,7 @@ public:
 private:
     void ignoreSuspension();
     std::vector<int64_t> seizeNewThreads(std::vector<int64_t>& seen, std::optional<int64_t> only);
+    void leadBackIntoCall(const StoppedThread& thread) const;
     void stopThreads(std::vector<int64_t> threads, Deadline deadline);
     void awaitThread(int64_t thread, Deadline deadline, std::string_view earlierCall = {});
 

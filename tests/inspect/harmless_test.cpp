@@ -1,7 +1,9 @@
 // The inspected process comes first: whatever happens to us, it goes on as if nobody had looked.
 #include <gmock/gmock.h>
 #include <linux/seccomp.h>
+#include <sys/epoll.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <nlohmann/json.hpp>
@@ -134,6 +136,33 @@ TEST(Suspended, AProcessStaysSo) {
     EXPECT_TRUE(eventually([&] { return state() == 'T'; }));
     kill(std::stoi(witness.pid()), SIGCONT);
     EXPECT_EQ(witness.ask().faults, 0);
+}
+
+TEST(Stopped, AWaitEndsForASignalWithAHandlerAndForNoOther) {
+    for (const int signal : {SIGUSR1, SIGWINCH}) {
+        int line[2];
+        ASSERT_EQ(pipe(line), 0);
+        const pid_t child = fork();
+        if (child == 0) {
+            std::signal(SIGUSR1, [](int) {});
+            const int poller = epoll_create1(0);
+            epoll_event event{EPOLLIN, {}};
+            epoll_ctl(poller, EPOLL_CTL_ADD, line[0], &event);
+            _exit(epoll_wait(poller, &event, 1, 600'000) == 1 ? 0 : errno);
+        }
+        const ProcessFolder process(child);
+        ASSERT_TRUE(eventually([&] { return statusField(process.text("status"), "State")[0] == 'S'; }));
+        {
+            const StoppedProcess held(process, milliseconds(30'000));
+            kill(child, signal);
+        }
+        eventually(
+            [&] { return std::string("SZ").find(statusField(process.text("status"), "State")[0]) < 2; });
+        write(line[1], "x", 1);
+        int status = 0;
+        waitpid(child, &status, 0);
+        EXPECT_EQ(WEXITSTATUS(status), signal == SIGUSR1 ? EINTR : 0) << signal;
+    }
 }
 
 TEST(Refused, AnotherTracerIsNamed) {

@@ -1,6 +1,7 @@
 // `heapscape record --attach`, and static programs, which get the same copied-in probe.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/syscall.h>
 
 #include <csignal>
@@ -369,14 +370,17 @@ TEST_P(Static, EveryCallIsThatOfTheProgramsOwnLog) {
         const LoadedTrace& trace = load();
         ASSERT_EQ(trace.streams.size(), 2) << outcome.err;
         EXPECT_EQ(trace.first().info.beginning, Beginning::Empty);
-        std::string calls;
-        for (const LoadedStream& stream : trace.streams) {
-            for (const Event& event : stream.events)
+        const Words logged = split(outcome.out, '\n');
+        ASSERT_EQ(logged.size(), 4000);
+        for (const size_t half : {0, 1}) {
+            std::string calls;
+            for (const Event& event : trace.streams[half].events)
                 calls += fmt::format("{} {} {}\n", raw(event.released), raw(event.size), raw(event.returned));
+            // libc makes a few calls of its own, as it starts and ends.
+            EXPECT_LT(trace.streams[half].events.size(), 2020);
+            EXPECT_TRUE(contains(
+                calls, fmt::format("{}\n", fmt::join(std::span(logged).subspan(2000 * half, 2000), "\n"))));
         }
-        // libc makes a few calls of its own, as it starts and ends.
-        EXPECT_EQ(split(outcome.out, '\n').size(), 4000);
-        EXPECT_TRUE(contains(calls, outcome.out));
         const auto hasStack = [](const Event& event) { return event.stack != StackId::None; };
         EXPECT_TRUE(
             trace.functionsOf(*std::ranges::find_if(trace.streams[1].events, hasStack)).starts_with("main;"));

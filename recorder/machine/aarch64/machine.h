@@ -9,8 +9,7 @@ namespace heapscape::machine {
 
 constexpr unsigned kAddressBits = 48;
 constexpr const char* kCounterClockSource = "arch_sys_counter";
-constexpr const char* kWhyNoPatching =
-    "Heapscape alters no running process on AArch64, where that has not been proved safe on real hardware";
+constexpr const char* kWhyNoPatching = "Heapscape cannot patch or clone a process on AArch64";
 constexpr const char* kMuslLoader = "/lib/ld-musl-aarch64.so.1";
 
 constexpr int kFramePointer = 29;

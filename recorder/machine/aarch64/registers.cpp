@@ -14,6 +14,8 @@
 
 namespace heapscape::recorder {
 
+const bool Registers::kKernelForgetsCall = true;
+
 Address Registers::threadPointerOf(int64_t thread, const user_regs_struct&) {
     Address pointer{};
     iovec into{&pointer, sizeof pointer};
@@ -33,14 +35,13 @@ long Registers::result() const {
     return static_cast<long>(general_.regs[0]);
 }
 
-// The kernel forgets the call before it stops the thread.
 std::optional<long> Registers::systemCall() const {
     return std::nullopt;
 }
 
 // The result has taken the place of the first argument. So that comes from the file, which has the number,
 // six arguments, the stack pointer and the instruction pointer; all the others must still be the same.
-void Registers::repeatBrokenCall(int64_t thread, std::string_view earlier) {
+std::optional<Registers> Registers::repeatBrokenCall(int64_t thread, std::string_view earlier) {
     constexpr uint64_t kInstructionBytes = 4;
     const auto& x = general_.regs;
     std::vector<uint64_t> then;
@@ -48,7 +49,8 @@ void Registers::repeatBrokenCall(int64_t thread, std::string_view earlier) {
         then.push_back(std::strtoull(word.c_str(), nullptr, 0));
     if (then.size() < 2 || result() != -EINTR || x[8] == SYS_close ||
         then != std::vector<uint64_t>{x[8], then[1], x[1], x[2], x[3], x[4], x[5], general_.sp, general_.pc})
-        return;
+        return std::nullopt;
+    const Registers broken = *this;
     // This ends the mask that epoll_pwait() set. A signal that only it lets in then waits for the new call.
     const auto id = static_cast<pid_t>(thread);
     if (uint64_t mask = 0; ptrace(PTRACE_GETSIGMASK, id, sizeof mask, &mask) == 0)
@@ -56,6 +58,7 @@ void Registers::repeatBrokenCall(int64_t thread, std::string_view earlier) {
     general_.regs[0] = then[1];
     general_.pc -= kInstructionBytes;
     applyTo(thread);
+    return broken;
 }
 
 std::vector<std::byte> extendedStateOf(int64_t thread) {

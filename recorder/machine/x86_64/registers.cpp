@@ -12,6 +12,8 @@
 
 namespace heapscape::recorder {
 
+const bool Registers::kKernelForgetsCall = false;
+
 Address Registers::threadPointerOf(int64_t, const user_regs_struct& general) {
     return Address{general.fs_base};
 }
@@ -34,10 +36,11 @@ std::optional<long> Registers::systemCall() const {
 }
 
 // The kernel decides after the stop, so it still lets the call fail if a handler runs.
-void Registers::repeatBrokenCall(int64_t thread, std::string_view) {
-    if (systemCall().value_or(SYS_close) == SYS_close || result() != -EINTR) return;
+std::optional<Registers> Registers::repeatBrokenCall(int64_t thread, std::string_view) {
+    if (systemCall().value_or(SYS_close) == SYS_close || result() != -EINTR) return std::nullopt;
     general_.rax = static_cast<uint64_t>(kRestartUnlessHandled);
     applyTo(thread);
+    return std::nullopt;
 }
 
 std::vector<std::byte> extendedStateOf(int64_t thread) {

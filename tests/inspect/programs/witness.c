@@ -75,7 +75,8 @@ static void* waitInCall(void* argument) {
 #ifdef __x86_64__
 __attribute__((target_clones("avx2", "default")))
 #endif
-static void computeAWhile(void) {
+static void
+computeAWhile(void) {
     Lanes sum = {0};
     const Lanes step = {3, 5, 7, 11};
     uint64_t count = 0;

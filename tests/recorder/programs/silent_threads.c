@@ -6,9 +6,11 @@
 #include "program.h"
 
 static pthread_barrier_t all_made;
+static atomic_int has_arena;
 
 static void* leave_bare(void* unused) {
     touch(5003);
+    has_arena = 1;
     syscall(SYS_exit, 0);
 }
 
@@ -20,6 +22,8 @@ static void* do_nothing(void* id) {
 
 int main(int argc, char** argv) {
     start(leave_bare, NULL);
+    /* Made later, its arena could take the place of the stacks that have gone. */
+    while (!has_arena) sched_yield();
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, 30 << 20);
