@@ -152,6 +152,9 @@ constexpr Control kControls[] = {
     {"thread.tcache.enabled", [](Call call) { return call.readOnly(options.threadCache); }},
     {"thread.tcache.flush", flushThreadCache, Tunes::Always},
     {"tcache.flush", flushThreadCache, Tunes::Always},
+    // redis 8 stops unless it gets a cache for its scripts. Naming any cache only bypasses the thread's.
+    {"tcache.create", [](Call call) { return call.readOnly(0U); }},
+    {"tcache.destroy", [](Call) { return 0; }},
     {"arena.#.purge", [](Call call) { return forChosenArenas(call, purgeArena); }, Tunes::Always},
     {"arena.#.decay", [](Call call) { return forChosenArenas(call, decayArena); }, Tunes::Always},
     {"arena.#.verify", [](Call call) { return forChosenArenas(call, heap::verify); }},

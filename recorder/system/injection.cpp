@@ -229,6 +229,9 @@ long Injection::perform(const SystemCall& call, std::optional<int64_t>* child, A
     if (hasFunction) returnThrough(code_.callAndReturn, frame);
     Registers calling = original;
     prepareCall(calling, call, hasFunction ? function : code_.callAndReturn, frame.begin);
+    // This ends the mask that ppoll() set, or a signal that only it lets in could come before the call is
+    // repeated.
+    if (isKnown) ptrace(PTRACE_SETSIGMASK, id, sizeof mask, &mask);
     if (!isKnown || !writeMemory(stopped_.memory(), frame.begin, frame.bytes) || !calling.applyTo(thread_.id))
         throw CannotInject(stopped_.process().subject(), "its registers cannot be saved", kNoRemedy);
     ptrace(PTRACE_SETSIGMASK, id, sizeof allSignals, &allSignals);

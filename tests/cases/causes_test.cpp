@@ -75,7 +75,7 @@ INSTANTIATE_TEST_SUITE_P(Retention, Troubles, eachOf({
     {"GrowingBufferDecommitted", {"growing_buffer"}, kDecommit + " tcmalloc", ""},
     {"BlockCache", {"block_cache"}, "glibc", "arena-peaks", "read_block", 90, 160, {}, "MALLOC_ARENA_MAX"},
     {"BlockCacheOneArena", {"block_cache"}, "MALLOC_ARENA_MAX=1 glibc", ""},
-    {"RubyThreads", {"ruby", sourcePath("tests/cases/programs/thread_pool.rb")}, "glibc", "arena-peaks", "", 30, 150, {}, "MALLOC_ARENA_MAX=2"},
+    {"RubyThreads", {"ruby", sourcePath("tests/cases/programs/thread_pool.rb")}, "glibc", "arena-peaks", "", 30, 150, {}, "MALLOC_ARENA_MAX=2", "", "burst"},
     {"Unpurged", {"burst_then_idle"}, "jemalloc", "unpurged", "", 60, 220, false, kPurging},
     {"Purged", {"burst_then_idle", "5"}, kPurging + " jemalloc", ""},
     {"ParkedThreads", {"parked_threads"}, "MALLOC_CONF=narenas:8 jemalloc", "unpurged", "", 100, 130, false, "narenas:8,background_thread:true"},

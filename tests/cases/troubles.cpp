@@ -1,5 +1,6 @@
 #include "tests/cases/troubles.h"
 
+#include <gnu/libc-version.h>
 #include <sched.h>
 
 #include "tests/support/conda_allocators.h"
@@ -38,6 +39,8 @@ TEST_P(Troubles, HaveTheirCause) {
     const auto& [trouble, onOneCore] = GetParam();
     if (trouble.cause == "huge-pages" && !hasHugePages())
         GTEST_SKIP() << "the kernel has no transparent huge pages";
+    if (trouble.cause == "unreusable-gaps" && strverscmp(gnu_get_libc_version(), "2.38") >= 0)
+        GTEST_SKIP() << "this glibc fits an aligned block into its own gap";
     std::optional<CondaAllocatorsFirst> conda;
     if (trouble.isOnConda) {
         if (condaAllocators().empty()) GTEST_SKIP() << whyNoCondaAllocators();
@@ -51,7 +54,9 @@ TEST_P(Troubles, HaveTheirCause) {
         return;
     }
     ASSERT_FALSE(report["findings"].empty());
-    const nlohmann::json& first = report["findings"][0];
+    const nlohmann::json& findings = report["findings"];
+    const bool follows = findings.size() > 1 && findings[0]["cause"] == trouble.mayFollow;
+    const nlohmann::json& first = findings[follows ? 1 : 0];
     ASSERT_EQ(first["cause"], trouble.cause);
     EXPECT_NE(report["verdict"], "healthy");
     if (!trouble.function.empty()) EXPECT_THAT(first["function"].dump(), HasSubstr('"' + trouble.function));

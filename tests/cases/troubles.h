@@ -20,6 +20,7 @@ struct Trouble {
     std::optional<bool> growing{};
     std::string remedy{};     // a part of it
     std::string notRemedy{};  // what it must not say
+    std::string mayFollow{};  // a cause that is as true, and larger on some versions of a runtime
     bool isOnConda = false;
 };
 

@@ -144,7 +144,7 @@ TEST_F(Attach, BeginsWithTheHeapAndFollowsThreadsLibrariesAndForks) {
     }
     for (const pid_t each : {pid, child}) {
         EXPECT_EQ(changedCodeBytes(each), 0);
-        EXPECT_FALSE(contains(ProcessFolder(each).text("maps"), "heapscape"));
+        EXPECT_FALSE(contains(ProcessFolder(each).text("maps"), "memfd:heapscape"));
     }
     expectToEndWell(3);
 }

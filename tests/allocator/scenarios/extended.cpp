@@ -135,6 +135,9 @@ SCENARIO(ownArenas) {
     CHECK(arena == ask<unsigned>("opt.narenas") && ask<unsigned>("arenas.narenas") == arena + 1);
     for (const size_t size : kSizes)
         CHECK(arenaOf(mallocx(size, MALLOCX_ARENA(arena))) == arena && arenaOf(malloc(size)) == 0);
+    auto cache = ask<unsigned>("tcache.create");
+    CHECK(arenaOf(mallocx(24, MALLOCX_ARENA(arena) | (cache + 2) << 8)) == arena);
+    CHECK(mallctl("tcache.destroy", nullptr, nullptr, &cache, sizeof cache) == 0);
     std::thread([arena] { CHECK(arenaOf(malloc(24)) != arena); }).join();
     CHECK(mallctl("thread.arena", nullptr, nullptr, &arena, sizeof arena) == 0 &&
           ask<unsigned>("thread.arena") == arena);
