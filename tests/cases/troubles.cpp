@@ -39,7 +39,7 @@ TEST_P(Troubles, HaveTheirCause) {
     const auto& [trouble, onOneCore] = GetParam();
     if (trouble.cause == "huge-pages" && !hasHugePages())
         GTEST_SKIP() << "the kernel has no transparent huge pages";
-    if (trouble.cause == "unreusable-gaps" && strverscmp(gnu_get_libc_version(), "2.38") >= 0)
+    if (trouble.name == "AlignedChurn" && strverscmp(gnu_get_libc_version(), "2.38") >= 0)
         GTEST_SKIP() << "this glibc fits an aligned block into its own gap";
     std::optional<CondaAllocatorsFirst> conda;
     if (trouble.isOnConda) {

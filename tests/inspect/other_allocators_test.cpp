@@ -96,15 +96,8 @@ TEST(JemallocWalker, ItsTablesAreNamedInTheReport) {
     EXPECT_THAT(outcome.out, ::testing::HasSubstr("jemalloc's own tables")) << outcome.err;
 }
 
-// Debian 13 has 3.0, whose map keeps the entries of pages that are gone.
-bool systemMimallocIsWalked() {
-    const Words environment{"LD_PRELOAD=" + systemMimalloc()};
-    return run({"cat", "/proc/self/maps"}, {.environment = environment}).out.find("libmimalloc.so.3.0\n") ==
-           std::string::npos;
-}
-
 TEST(MimallocWalker, FindsEveryBlockOfTheSystemsVersion) {
-    if (!systemMimallocIsWalked()) GTEST_SKIP() << "mimalloc 3.0 has no walker";
+    if (systemMimallocIsFaulty()) GTEST_SKIP() << kFaultOfMimalloc;
     const FoundHeap heap = expectExactBlocks(preloading(systemMimalloc(), "MIMALLOC_LARGE_OS_PAGES=0"));
     EXPECT_EQ(heap.allocator, "mimalloc");
     EXPECT_THAT(heap.version, StartsWith(systemMimalloc().back() + std::string(".")));
@@ -124,7 +117,7 @@ TEST(OtherAllocators, OfCondaForgeAreWalked) {
 // blocks.
 TEST(OtherAllocators, AreWalkedWhileBusy) {
     for (const std::string& library : {std::string("libjemalloc.so.2"), systemMimalloc()}) {
-        if (library == systemMimalloc() && !systemMimallocIsWalked()) continue;
+        if (library == systemMimalloc() && systemMimallocIsFaulty()) continue;
         const ListedHeap listed(
             {.environment = {"LD_PRELOAD=" + library}, .blocks = 4000, .moreArguments = {"busy"}});
         const std::vector<AddressRange> blocks = listed.blocks();

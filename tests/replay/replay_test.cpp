@@ -8,6 +8,7 @@
 #include "recorder/replay/lasting_blocks.h"
 #include "recorder/replay/passes.h"
 #include "tests/replay/traces.h"
+#include "tests/support/system_mimalloc.h"
 
 namespace heapscape::testing {
 namespace {
@@ -102,7 +103,12 @@ protected:
     std::string said;
 };
 
-class ReplayOn : public Replay, public ::testing::WithParamInterface<const char*> {};
+class ReplayOn : public Replay, public ::testing::WithParamInterface<const char*> {
+    void SetUp() override {
+        if (GetParam() == std::string("mimalloc") && systemMimallocIsFaulty())
+            GTEST_SKIP() << kFaultOfMimalloc;
+    }
+};
 
 TEST_P(ReplayOn, KeepsEveryCallAndWhichBlockItConcerns) {
     writeRandomTrace();

@@ -14,4 +14,12 @@ inline std::string systemMimalloc() {
     return hasVersion2 ? "libmimalloc.so.2" : "libmimalloc.so.3";
 }
 
+constexpr const char* kFaultOfMimalloc =
+    "mimalloc 3.0 forgets which blocks were aligned, and lets them overlap";
+
+inline bool systemMimallocIsFaulty() {
+    const Outcome maps = run({"cat", "/proc/self/maps"}, {.environment = {"LD_PRELOAD=" + systemMimalloc()}});
+    return maps.out.find("libmimalloc.so.3.0\n") != std::string::npos;
+}
+
 }  // namespace heapscape::testing
