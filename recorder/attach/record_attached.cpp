@@ -235,9 +235,9 @@ void implantAtExec(int64_t pid, const probe::Settings& settings, const std::func
 }  // namespace
 
 void recordAttached(int64_t pid, const RecordOptions& options, const InspectOptions& inspecting) {
-    if (machine::kWhyNoPatching != nullptr) {
+    if (const char* why = machine::kWhyNoPatching) {
         throw Error(
-            fmt::format("process {}", pid), machine::kWhyNoPatching,
+            fmt::format("process {}", pid), why,
             fmt::format("run `heapscape inspect {} --every 10s`, or start it under `heapscape record`", pid));
     }
     prepareForManyProcesses();

@@ -2,15 +2,15 @@
 //
 //   kAddressBits, kFramePointer, kStackPointer, kProgramCounter   the last three are DWARF's numbers
 //   kRuleBaseBits, kRuleReturnBits, kRuleSavedBits   the room for its frames in a probe::UnwindRule
+//   kWhyNoPatching       null where another process's code may be patched and its threads borrowed
 //   rawSystemCall()      leaves errno alone, is no cancellation point, and cannot be interposed
-//   threadIdentity()     what pthread_self() gives
-//   kSelfPointerAt, kSelfPointerTo   where from that glibc keeps a pointer that never changes, and where it
-//   leads withoutSignature()   a return address as it lies on the stack, made a plain address cycleCounter()
-//   read only after every earlier instruction has completed uniqueCycleCount()   the same, and greater than
-//   any reading that came before it, on any processor awaitInstructions()  no later instruction begins before
-//   the earlier ones have completed onceKnown()          the same pointer, but a load through it cannot start
-//   before a value is known orderLoads(), orderStores()   for the gate; see probe/protocol.h kWhyNoPatching
-//   null where another process's code may be patched and its threads borrowed
+//   threadIdentity()     pthread_self(). Plus kSelfPointerAt, it holds itself plus kSelfPointerTo
+//   withoutSignature()   a return address as it lies on the stack, made a plain address
+//   cycleCounter()       read only after every earlier instruction has completed
+//   uniqueCycleCount()   the same, and greater than any reading that came before it, on any processor
+//   awaitInstructions()  no later instruction begins before the earlier ones have completed
+//   onceKnown()          the same pointer, but a load through it cannot start before a value is known
+//   orderLoads(), orderStores()   for the gate; see probe/protocol.h
 #pragma once
 
 #include <sys/syscall.h>

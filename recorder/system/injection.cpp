@@ -96,8 +96,7 @@ SystemCall waitingFor(int64_t child) {
 }  // namespace
 
 InjectionCode InjectionCode::find(const ProcessFolder& process) {
-    if (machine::kWhyNoPatching != nullptr)
-        throw CannotInject(process.subject(), machine::kWhyNoPatching, kNoRemedy);
+    if (const char* why = machine::kWhyNoPatching) throw CannotInject(process.subject(), why, kNoRemedy);
     const std::string maps = process.text("maps");
     std::vector<MapEntry> entries = parseMemoryMap(maps);
     // Any other library might be unloaded.
