@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 file(STRINGS formats/version.h version REGEX "kVersion")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
 project(Heapscape VERSION ${version} LANGUAGES C CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS formats/version.h)
 
 option(HEAPSCAPE_VIEWER "Build heapscape-viewer, if Qt 6 is installed" ON)
 option(HEAPSCAPE_TESTS "Build the tests and benchmarks" OFF)
