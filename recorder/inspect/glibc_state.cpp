@@ -88,12 +88,14 @@ std::optional<Parameters> parametersAt(const ProcessImage& image, MemoryReader& 
         return std::nullopt;
     Parameters parameters{start, Bytes{before(16)}};
     constexpr uint64_t kUsualArenaTest = 8;
-    for (const uint64_t first : {72U, 96U, 104U}) {
+    // In this order, no field is read that may be 8 by chance: a neighbour, or a limit of 8 arenas.
+    for (const uint64_t first : {72U, 104U, 96U}) {
         if (before(first - 24) != kUsualArenaTest) continue;
         parameters.trimThreshold = Bytes{before(first)};
         parameters.topPad = Bytes{before(first - 8)};
         parameters.mmapThreshold = Bytes{before(first - 16)};
         parameters.arenaMax = before(first - 32);
+        break;
     }
     return parameters;
 }

@@ -29,24 +29,22 @@ StoppedProcess::StoppedProcess(const ProcessFolder& process, Nanoseconds patienc
                                std::optional<int64_t> only)
     : process_(process), memory_(openMemory(process, O_RDWR)) {
     ignoreSuspension();
-    tracer_->run([&] {
-        const Deadline deadline = std::chrono::steady_clock::now() + std::chrono::nanoseconds(raw(patience));
-        std::vector<int64_t> seen;
-        std::exception_ptr failure;
-        try {
+    try {
+        tracer_->run([&] {
+            const Deadline deadline =
+                std::chrono::steady_clock::now() + std::chrono::nanoseconds(raw(patience));
+            std::vector<int64_t> seen;
             // A thread may start another until it has stopped.
             for (size_t known = SIZE_MAX; known != seen.size();) {
                 known = seen.size();
                 stopThreads(seizeNewThreads(seen, only), deadline);
             }
-        } catch (const Error&) {
-            failure = std::current_exception();
-        }
-        if (!failure && !threads_.empty()) return;
+        });
+        if (threads_.empty()) throw Refusal(process_.subject(), "it has exited", "give a process that runs");
+    } catch (const Error&) {
         resume();
-        if (failure) std::rethrow_exception(failure);
-        throw Refusal(process_.subject(), "it has exited", "give a process that runs");
-    });
+        throw;
+    }
 }
 
 StoppedProcess::StoppedProcess(const ProcessFolder& process, const std::function<void()>& letGo)
@@ -191,26 +189,33 @@ Nanoseconds StoppedProcess::pause() const {
 
 // The thread runs towards its call. If a handler comes before that, the call must fail as it would have.
 void StoppedProcess::leadBackIntoCall(const StoppedThread& thread) const {
+    const auto id = static_cast<pid_t>(thread.id);
+    ptrace(PTRACE_SYSCALL, id, 0, 0);
     const auto stop = awaitStop(thread.id, std::chrono::steady_clock::now() + kLongestWayBack);
-    const int signal = stop && stop->kind == TraceeStop::Kind::Signal ? stop->signal : 0;
-    if (signal != 0 && thread.asBroken) {
-        const std::string caught = statusField(process_.threadText(thread.id, "status"), "SigCgt");
-        if ((std::strtoull(caught.c_str(), nullptr, 16) >> (signal - 1) & 1) != 0)
-            thread.asBroken->applyTo(thread.id);
+    if (!stop || stop->kind != TraceeStop::Kind::Signal) {
+        // Detaching here would break the call off again. The end of the tracer does not.
+        ptrace(PTRACE_CONT, id, 0, 0);
+        return;
     }
-    ptrace(PTRACE_DETACH, static_cast<pid_t>(thread.id), 0, signal);
+    const std::string caught = statusField(process_.threadText(thread.id, "status"), "SigCgt");
+    if (thread.asBroken && (std::strtoull(caught.c_str(), nullptr, 16) >> (stop->signal - 1) & 1) != 0)
+        thread.asBroken->applyTo(thread.id);
+    ptrace(PTRACE_DETACH, id, 0, stop->signal);
 }
 
 void StoppedProcess::resume() {
     if (resumedAt_) return;
     tracer_->run([&] {
-        for (const StoppedThread& thread : threads_)
-            ptrace(thread.asBroken ? PTRACE_SYSCALL : PTRACE_DETACH, static_cast<pid_t>(thread.id), 0, 0);
+        // One at a time, so that our death can break off only one call.
         for (const StoppedThread& thread : threads_) {
             if (thread.asBroken) leadBackIntoCall(thread);
         }
+        for (const StoppedThread& thread : threads_) {
+            if (!thread.asBroken) ptrace(PTRACE_DETACH, static_cast<pid_t>(thread.id), 0, 0);
+        }
         resumedAt_ = std::chrono::steady_clock::now();
     });
+    if (Registers::kKernelForgetsCall) tracer_.reset();  // which lets go of those that were led back
     sigaction(SIGTSTP, &onSuspend_, nullptr);
 }
 
