@@ -196,6 +196,12 @@ TEST(Version2, TheDocumentedReaderAgreesWithOurs) {
     EXPECT_EQ(compared.thinned, 524);
 }
 
+TEST(Version2, TheDocumentedReaderAgreesOnAnotherProcessorsTrace) {
+    Compared compared;
+    compareReaders(testing::sourcePath("tests/formats/fixtures/version2-aarch64.heapscape"), compared);
+    EXPECT_EQ(compared.events, 3592);
+}
+
 TEST(Version2, OpensWhole) {
     const TraceReader reader(kVersion2);
     const StreamInfo& stream = reader.streams().at(0);
