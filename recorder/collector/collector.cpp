@@ -187,7 +187,9 @@ void Collector::admit(Message message) {
     for (Watched& image : images_) {
         // The child's thread is about to wait for the parent's.
         if (image.recorder->lineage() == origin.forkedFrom) image.recorder->wake();
-        if (image.recorder->origin().pid != message.pid || message.hello.forkedFrom != 0) continue;
+        if (image.recorder->origin().pid != message.pid || message.hello.forkedFrom != 0 ||
+            image.hasSuccessor)
+            continue;
         origin.execedFrom = image.recorder->stream();
         image.recorder->end(ImageRecorder::End::Replaced);
         image.isEnding = image.hasSuccessor = true;

@@ -62,6 +62,14 @@ TEST_P(LifeCycle, ExecChain) {
     EXPECT_FALSE(contains(outcome.err, "warning")) << outcome.err;
 }
 
+// The collector may finish with a later image before an earlier one.
+TEST_P(LifeCycle, EachOfManyExecsFollowsTheOneBefore) {
+    constexpr size_t kImages = 60;
+    const LoadedTrace& trace = record(Words(kImages - 1, "env") + Words{"true"});
+    ASSERT_EQ(trace.streams.size(), kImages);
+    for (size_t i = 1; i < kImages; ++i) EXPECT_EQ(trace.streams[i].info.parent, trace.streams[i - 1].id());
+}
+
 TEST_P(LifeCycle, DaemonClosesFds) {
     writeFile(scratch / "in", "input");
     const LoadedTrace& trace =
