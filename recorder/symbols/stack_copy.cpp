@@ -105,6 +105,13 @@ unw_addr_space_t makeAddressSpace() {
     };
     accessors.access_mem = readMemory;
     accessors.access_reg = readRegister;
+    // libunwind calls these without looking whether they are set.
+    accessors.access_fpreg = [](unw_addr_space_t, unw_regnum_t, unw_fpreg_t*, int, void*) -> int {
+        return -UNW_EBADREG;
+    };
+    accessors.get_proc_name = [](unw_addr_space_t, unw_word_t, char*, size_t, unw_word_t*, void*) -> int {
+        return -UNW_ENOINFO;
+    };
     unw_addr_space_t space = unw_create_addr_space(&accessors, 0);
     if (space == nullptr) throw std::bad_alloc();
     unw_set_caching_policy(space, UNW_CACHE_GLOBAL);

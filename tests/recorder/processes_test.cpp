@@ -248,6 +248,11 @@ TEST_P(Threads, WaitingForTheCollectorIsTold) {
 using Signals = Recorded;
 HEAPSCAPE_ON(Signals, "glibc");
 
+TEST_P(Signals, AHandlerMayInterruptCodeWithoutAnUnwindTable) {
+    const LoadedTrace& trace = recordUnchanged({program("signal_in_bare_code")}, {"--stacks", "all"});
+    EXPECT_TRUE(contains(trace.functionsOf(trace.first().made(5003).at(0)), "touch;handle;"));
+}
+
 // hsmalloc is not re-entrant, so this one runs on the shim alone.
 TEST_P(Signals, SignalReentry) {
     const LoadedTrace& trace =
