@@ -179,6 +179,7 @@ constexpr Control kControls[] = {
     {"stats.arenas.#.nthreads", perArena<&S::threads, unsigned>},
     {"stats.arenas.#.pactive", pagesPerArena<&S::active>},
     {"stats.arenas.#.pdirty", pagesPerArena<&S::dirty>},
+    {"stats.arenas.#.pmuzzy", [](Call call) { return sum(call, [](Arena&) { return size_t{0}; }); }},
     {"stats.arenas.#.mapped", perArena<&S::mapped>},
     {"stats.arenas.#.resident", perArena<&S::resident>},
     {"stats.arenas.#.metadata", perArena<&S::metadata>},
