@@ -49,7 +49,9 @@ Outcome readMessage(const Descriptor& connection, const probe::Settings& setting
         getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &peerSize) != 0) {
         return Outcome::Rejected;
     }
-    message.pid = peer.pid;
+    // gVisor names the one who asks, or nobody once the sender has gone.
+    const bool isNamed = peer.pid != 0 && peer.pid != getpid();
+    message.pid = isNamed || message.hello.pid == 0 ? peer.pid : static_cast<int64_t>(message.hello.pid);
     return Outcome::Accepted;
 }
 

@@ -124,6 +124,7 @@ bool shareMemory(Hello& hello, const ImageHeader* parent = nullptr) {
     if (systemCall(SYS_getrandom, &imageId, sizeof imageId, GRND_NONBLOCK) != sizeof imageId)
         imageId = hello.stamp;
     hello.image = imageId |= 1;
+    hello.pid = static_cast<uint64_t>(systemCall(SYS_getpid));
     hello.parentPid = static_cast<uint64_t>(systemCall(SYS_getppid));
     const bool sent = isMapped && handOver(image.settings, hello, static_cast<int>(memory), failure);
     systemCall(SYS_close, memory);

@@ -61,9 +61,11 @@ uintptr_t dynamicValue(const link_map* object, int64_t tag) {
 }
 
 uintptr_t dynamicAddress(const link_map* object, int64_t tag) {
-    // The loader adds the bias in place, unless the section is read-only.
+    // The loader adds the bias in place, unless the section is read-only, as the vDSO's is. gVisor's vDSO was
+    // linked for the top of the address space, so the comparison is signed.
     const uintptr_t value = dynamicValue(object, tag);
-    return value != 0 && value < object->l_addr ? value + object->l_addr : value;
+    const bool lacksBias = static_cast<intptr_t>(value) < static_cast<intptr_t>(object->l_addr);
+    return value != 0 && lacksBias ? value + object->l_addr : value;
 }
 
 void* Definition::address() const {

@@ -91,6 +91,7 @@ struct Hello {
     Request request = Request::Attach;
     uint64_t image = 0;  // unique in the recording
     uint64_t stamp = 0;
+    uint64_t pid = 0;  // as the sender knows it
     uint64_t parentPid = 0;
     uint64_t forkedFrom = 0;             // an image, or 0
     uint64_t forkSerial = 0;             // 0 if no fork handlers ran
