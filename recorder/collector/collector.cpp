@@ -52,6 +52,12 @@ Collector::Collector(CollectorOptions options, Listener& listener, const probe::
     if (!options_.paused && options_.attachedTo == 0) deadline_ = options_.duration;
     properties_[property::kOrigin] = "record";
     properties_[property::kControl] = listener.controlAddress();
+    if (!kernelShowsPages()) {
+        warn(
+            "Holes and retained pages cannot be seen, since the kernel has no /proc/PID/pagemap, as under "
+            "gVisor. "
+            "On another machine, `heapscape replay` of this trace measures them.");
+    }
     saveProperties();
     store_.commitSoon();
 }

@@ -6,6 +6,7 @@
 #include "formats/allocators.h"
 #include "formats/range_map.h"
 #include "formats/text.h"
+#include "recorder/system/host.h"
 
 namespace heapscape::recorder {
 namespace {
@@ -91,6 +92,10 @@ int64_t livingThreadOf(const ProcessFolder& process) {
 }
 
 PageWalk walkPages(int64_t pid, ProcessMemory::Detail detail) {
+    if (!kernelShowsPages()) {
+        throw Refusal(fmt::format("process {}", pid), "the kernel has no /proc/PID/pagemap, as under gVisor",
+                      "start the program under `heapscape record`");
+    }
     std::optional<PageWalk> walk = ProcessMemory(pid).walk(detail);
     if (!walk) throw Refusal(fmt::format("process {}", pid), "it has exited", "give a process that runs");
     return std::move(*walk);

@@ -41,6 +41,11 @@ std::string hostName() {
     return system().nodename;
 }
 
+bool kernelShowsPages() {
+    std::error_code ignored;
+    return std::filesystem::exists("/proc/self/pagemap", ignored);
+}
+
 Properties describeHost() {
     const auto now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch());
     Properties properties{{property::kHost, hostName()},

@@ -12,6 +12,8 @@ Properties describeHost();
 std::vector<uint32_t> allowedProcessors();
 // Whether the kernel itself keeps time by the cycle counter, and so has found it to agree across processors.
 bool kernelTrustsCycleCounter();
+// Whether it has /proc/PID/pagemap, as gVisor has not.
+bool kernelShowsPages();
 
 // The memory controller of the cgroup that the collector and the program start in, version 1 or 2.
 class CgroupWatch {
