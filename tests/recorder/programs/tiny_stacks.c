@@ -11,6 +11,8 @@ static void* work(void* unused) {
 }
 
 int main(void) {
+    /* Binding a symbol saves the processor's whole state on the stack, and on some that alone fills it. */
+    touch(5001);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     CHECK(pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN) == 0);
