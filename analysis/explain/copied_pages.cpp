@@ -203,15 +203,14 @@ std::optional<InheritedPages> inheritedPages(const TraceReader& reader, const St
     return copy ? std::optional(copy->sizes) : std::nullopt;
 }
 
-std::optional<Finding> copiedAfterFork(const Sites& sites, const Progress& progress) {
+std::optional<Finding> copiedAfterFork(const Sites& sites, const Progress& progress, Nanoseconds until) {
     const Heap& heap = sites.heap();
     if (!heap.stream().pool.empty()) return std::nullopt;
     const Family family = familyOf(heap.reader(), heap.stream());
     std::vector<Copy> copies;
     for (const StreamInfo* worker : family.workers) {
         if (progress.cancelled()) throw Cancelled();
-        if (auto copy = copyAt(heap.reader(), *worker, Nanoseconds{UINT64_MAX}))
-            copies.push_back(std::move(*copy));
+        if (auto copy = copyAt(heap.reader(), *worker, until)) copies.push_back(std::move(*copy));
     }
     const std::vector<const Copy*> together = mostAtOneTime(copies);
     if (together.empty()) return std::nullopt;

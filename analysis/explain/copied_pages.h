@@ -17,7 +17,9 @@ struct InheritedPages {
 std::optional<InheritedPages> inheritedPages(const TraceReader& reader, const StreamInfo& worker,
                                              Nanoseconds time);
 
-// Of the whole family of forks that the heap belongs to. None unless it matters.
-std::optional<Finding> copiedAfterFork(const Sites& sites, const Progress& progress);
+// Of the whole family of forks that the heap belongs to, by their samples up to that time. None unless it
+// matters.
+std::optional<Finding> copiedAfterFork(const Sites& sites, const Progress& progress,
+                                       Nanoseconds until = Nanoseconds{UINT64_MAX});
 
 }  // namespace heapscape::analysis

@@ -90,8 +90,11 @@ Findings findAll(const Facts& facts, std::vector<std::string>* remarks = nullptr
         for (const auto rule : {findFragmentation, findRetention}) run(rule);
         if (!isFurther) run(findOutsideMalloc);
     }
-    if (std::optional<Finding> copies = copiedAfterFork(facts.sites, facts.progress);
-        copies && (copies->at <= facts.at || facts.at == judgedInstant(facts.heap)))
+    // An interpreter that shuts down writes to all that it inherited.
+    const Instant judged = judgedInstant(facts.heap);
+    const Nanoseconds until = judged == facts.heap.summary().end ? Nanoseconds{UINT64_MAX} : judged.time;
+    if (std::optional<Finding> copies = copiedAfterFork(facts.sites, facts.progress, until);
+        copies && (copies->at <= facts.at || facts.at == judged))
         findings.push_back(std::move(*copies));
     std::vector<std::string> onHistory = reviseByHistory(facts, findings);
     reviseByPointerScan(facts, findings);

@@ -298,7 +298,8 @@ void TraceWriter::close() {
         state_->database.emplace(path(), Database::Access::Write, path());
     }
     // While a reader has the file open it must stay in WAL mode, but the file alone can be made whole.
-    if (!state_->database->tryExclusive("PRAGMA journal_mode = DELETE")) {
+    // Leaving that mode rewrites one page. A journal of that, left by a kill, would shut out every reader.
+    if (!state_->database->tryExclusive("PRAGMA journal_mode = OFF")) {
         state_->database->tryExclusive("PRAGMA wal_checkpoint(TRUNCATE)");
     }
     state_->database.reset();
